@@ -19,6 +19,9 @@ _NEWTON_SCHULZ = [
 ]
 # The root mean square of a typical Adam step. Matching it lets one learning rate serve both.
 _ADAM_STEP_SIZE = 0.2
+# Below this a norm's squares underflow, and it is no bound. The momentum of a layer whose units have
+# all fallen silent gets there, and its steps then fade out.
+_LEAST_BOUND = 1e-16
 
 
 def orthogonalise(matrices: Tensor) -> Tensor:
@@ -28,7 +31,7 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     """
     gram = matrices @ matrices.mT
     # The Gram matrix's Frobenius norm bounds its largest eigenvalue.
-    bound = torch.linalg.matrix_norm(gram, keepdim=True).clamp_min(1e-30)
+    bound = torch.linalg.matrix_norm(gram, keepdim=True).clamp_min(_LEAST_BOUND)
     gram /= bound
     total = None
     for index, (a, b, c) in enumerate(_NEWTON_SCHULZ, start=1):

@@ -37,6 +37,14 @@ def test_orthogonalise_is_bounded_on_low_rank_and_zero_gradients():
     assert largest.tolist() == [pytest.approx(1, abs=0.12), 0]
 
 
+def test_orthogonalise_is_bounded_while_momentum_decays_to_nothing():
+    torch.manual_seed(0)
+    scales = torch.logspace(0, -44, 89)[:, None, None]
+    steps = orthogonalise(scales * torch.randn(128, 512))
+    assert steps.isfinite().all()
+    assert torch.linalg.svdvals(steps).max() < 1.12
+
+
 def test_hidden_matrices_get_muon_and_the_rest_adam():
     network, twin = networks.network("mnmt_emb"), networks.network("mnmt_emb")
     before = {name: x.detach().clone() for name, x in network.named_parameters()}

@@ -3,10 +3,9 @@
 import argparse
 from collections.abc import Iterator
 from dataclasses import fields
-from importlib import import_module
 from typing import Any
 
-from fairseq_mnmt.cli.main import COMMANDS
+from fairseq_mnmt.cli.main import COMMANDS, module_of
 from fairseq_mnmt.criterions.cross_entropy import CrossEntropyConfig
 from fairseq_mnmt.flags import spell
 from fairseq_mnmt.models.options import ModelOptions
@@ -35,7 +34,7 @@ def dataclass_rows(config: Any) -> list[Row]:
 
 def command_rows(command: str) -> Iterator[Row]:
     parser = argparse.ArgumentParser(add_help=False)
-    import_module(f"fairseq_mnmt.cli.{command.replace('-', '_')}").add_arguments(parser)
+    module_of(command).add_arguments(parser)
     for action in parser._actions:
         value = "" if action.nargs == 0 else action.metavar or action.dest.upper()
         name = f"{', '.join(action.option_strings)} {value}".strip()

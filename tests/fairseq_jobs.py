@@ -4,6 +4,7 @@ Each is a fork of a server that has imported the libraries, but not the plugin.
 """
 
 import atexit
+import json
 import multiprocessing
 import os
 import re
@@ -77,6 +78,11 @@ def refusal(result):
     assert "Traceback" not in result.stdout + result.stderr, result.stderr
     (line,) = re.findall(r"^(?:\[rank\d+\]: )?(error: .*)", result.stderr, re.MULTILINE)
     return line
+
+
+def logged(output, tag):
+    """The entries under a tag, such as train_inner, of a run with `--log-format json`."""
+    return [json.loads(entry) for entry in re.findall(rf"\| {tag} \| (.*)", output)]
 
 
 def _main(command, args, streams, environment, before):

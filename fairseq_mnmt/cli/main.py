@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
+from types import ModuleType
 
 from fairseq_mnmt.errors import MnmtError
 
@@ -26,6 +27,10 @@ COMMANDS = {
 }
 
 
+def module_of(command: str) -> ModuleType:
+    return import_module(f"fairseq_mnmt.cli.{command.replace('-', '_')}")
+
+
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="mnmt",
@@ -36,7 +41,7 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if argv and argv[0] == name:  # Only the chosen command pays for its imports.
-            module = import_module(f"fairseq_mnmt.cli.{name.replace('-', '_')}")
+            module = module_of(name)
             module.add_arguments(command)
             command.set_defaults(run=module.run)
     return parser.parse_args(argv)

@@ -161,7 +161,7 @@ class TrainingTask(FairseqTask):
             )
 
     def begin_epoch(self, epoch: int, model: Any) -> None:
-        hardware.keep_freed_memory()
+        hardware.tune_allocator()
         if model.network.options.restrict_output:
             allow_seen_outputs(model.network, self.plan, self._train_only or self.card.languages)
         chances = ", ".join(f"{lesson.name} {p:.1%}" for lesson, p in self.plan.late.items())

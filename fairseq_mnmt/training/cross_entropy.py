@@ -12,7 +12,7 @@ from torch import Tensor
 from fairseq_mnmt.data.vocabulary import PAD, UNK
 from fairseq_mnmt.models.plain import PlainModel
 
-_LOGITS_AT_A_TIME = {"cpu": 2**23, "cuda": 2**26}
+_CPU_LOGITS, _GPU_LOGITS = 2**23, 2**26  # at a time
 
 
 def cross_entropy(
@@ -45,7 +45,7 @@ class _ProjectedLoss(torch.autograd.Function):
         projection_grad = torch.zeros_like(projection) if for_projection else None
 
         nll = projection.new_zeros(())
-        rows = max(_LOGITS_AT_A_TIME.get(features.device.type, 2**23) // pieces, 128)
+        rows = max((_GPU_LOGITS if features.is_cuda else _CPU_LOGITS) // pieces, 128)
         for start in range(0, len(features), rows):
             chunk, label = features[start : start + rows], labels[start : start + rows, None]
             probabilities = (chunk @ projection.T).softmax(dim=1, dtype=projection.dtype)

@@ -28,7 +28,7 @@ def autocast(precision: str, device: torch.device) -> AbstractContextManager[obj
     return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
 
 
-def keep_freed_memory() -> None:
+def tune_allocator() -> None:
     """By default glibc returns each large tensor to the kernel, and every step faults it back."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)

@@ -1,5 +1,8 @@
 """The parts that train tiny models to the end and score them."""
 
+from collections.abc import Callable
+from functools import partial
+
 from harness import Finished, Reading, compare
 from workshop import ADAM, STOCK_SHARED, SUPERVISED, Workshop
 
@@ -7,9 +10,6 @@ from fairseq_mnmt.data.batches import BatchLimits
 from fairseq_mnmt.data.plan import Plan, PlanOptions
 from fairseq_mnmt.data.store import Store
 from fairseq_mnmt.data.stream import BatchStream
-
-_COMMON = "--dropout 0 --no-epoch-checkpoints"
-_OURS = f"--arch mnmt_prepend --model-size tiny {_COMMON}"
 
 GOAL = 28
 # Each side's quickest way to the goal among those tried on the validation set: see docs/speed.md.
@@ -67,15 +67,17 @@ def ensure_models(shop: Workshop) -> None:
 
 
 def _train_stock(shop: Workshop, name: str, flags: str) -> Finished:
-    shop.run(f"rm -rf {name} partial")
-    finished = shop.train_stock("tiny", f"{STOCK_SHARED} {_COMMON} {flags} --save-dir partial")
-    shop.run(f"mv partial {name}")
-    return finished
+    return _train(shop, name, partial(shop.train_stock, "tiny"), f"{STOCK_SHARED} {flags}")
 
 
 def _train_ours(shop: Workshop, name: str, flags: str) -> Finished:
+    return _train(shop, name, shop.train_ours, f"--arch mnmt_prepend --model-size tiny {flags}")
+
+
+def _train(shop: Workshop, name: str, train: Callable[[str], Finished], flags: str) -> Finished:
+    """Only a finished run gets its name."""
     shop.run(f"rm -rf {name} partial")
-    finished = shop.train_ours(f"{_OURS} {flags} --save-dir partial")
+    finished = train(f"{flags} --dropout 0 --no-epoch-checkpoints --save-dir partial")
     shop.run(f"mv partial {name}")
     return finished
 

@@ -1,10 +1,9 @@
 """TensorBoard's curves agree with a run's own history."""
 
-import json
-import re
 import struct
 from collections import defaultdict
 
+import fairseq_jobs
 import pytest
 from runs_for_tests import LAST
 from tensorboardX.proto.event_pb2 import Event
@@ -35,7 +34,7 @@ def test_tensorboard_has_a_curve_for_each_direction(unbroken):
             assert validation[key] == pytest.approx(history)
 
     logged = defaultdict(dict)
-    for entry in map(json.loads, re.findall(r"\| train_inner \| (.*)", log)):
+    for entry in fairseq_jobs.logged(log, "train_inner"):
         for key, value in entry.items():
             if key.startswith("loss_") and value is not None:
                 logged[key][int(entry["num_updates"])] = float(value)

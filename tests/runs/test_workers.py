@@ -1,6 +1,5 @@
 """Several workers, as real processes on gloo."""
 
-import json
 import signal
 
 import fairseq_jobs
@@ -21,12 +20,10 @@ def finish(jobs):
 
 def training_logs(output):
     """All that is logged of each interval, but for speeds and times."""
-    lines = [line.split("| train_inner | ") for line in output.splitlines()]
     kept = ("loss", "nll_loss", "wpb", "bsz", "gnorm")
     return [
-        {key: float(x) for key, x in json.loads(parts[1]).items() if x and key.startswith(kept)}
-        for parts in lines
-        if len(parts) == 2
+        {key: float(x) for key, x in entry.items() if x and key.startswith(kept)}
+        for entry in fairseq_jobs.logged(output, "train_inner")
     ]
 
 

@@ -1,6 +1,5 @@
 """`fairseq-train` on the built-in corpus."""
 
-import json
 from statistics import fmean
 
 import fairseq_jobs
@@ -41,12 +40,7 @@ def test_logs_each_direction_and_the_budget(demo_data, tmp_path):
     flags = ["--arch", "mnmt_shared", "--max-update", 4, "--update-freq", 20, "--valid-zero-shot"]
     flags += ["--log-format", "json", "--log-interval", 4, "--save-dir", tmp_path]
     output = fairseq_jobs.run("train", demo_data, *QUICK, *flags).stdout
-    training, validation = (
-        json.loads(line.split(marker)[1])
-        for marker in ("| train_inner | ", "| valid | ")
-        for line in output.splitlines()
-        if marker in line
-    )
+    (training,), (validation,) = (fairseq_jobs.logged(output, t) for t in ("train_inner", "valid"))
     losses = [float(training[f"loss_{name}"]) for name in SUPERVISED]
     assert min(losses) < float(training["loss"]) < max(losses)
     for metric in ("loss", "bleu"):

@@ -4,8 +4,13 @@ import networks
 import numpy as np
 
 from fairseq_mnmt.data.store import Store
-from fairseq_mnmt.data.store_writer import StoreWriter
+from fairseq_mnmt.data.store_writer import PackedBlock, StoreWriter
 from fairseq_mnmt.languages import Direction
+
+
+def packed(*blocks):
+    """Each block is a list of lines, and each line has the ids of every language."""
+    return [PackedBlock.of([cell for line in block for cell in line]) for block in blocks]
 
 
 def random_store(folder, pairs, mono=None, weights=None):
@@ -19,9 +24,9 @@ def random_store(folder, pairs, mono=None, weights=None):
     writer, directions = StoreWriter(folder, networks.vocabulary()), []
     for pair, count in pairs.items():
         direction = Direction.parse(pair)
-        writer.add_table("train", direction, [lines(count, 2)])
+        writer.add_table("train", direction, packed(lines(count, 2)))
         directions += [direction, direction.reverse]
     for language, count in (mono or {}).items():
-        writer.add_table("mono", [language], [lines(count, 1)])
+        writer.add_table("mono", [language], packed(lines(count, 1)))
     writer.finish(directions, {Direction.parse(d): w for d, w in (weights or {}).items()})
     return Store(folder)

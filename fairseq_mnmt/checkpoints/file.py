@@ -10,7 +10,7 @@ import torch
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.files import replacing_file
 
-_ZIP_MAGIC = b"PK\x03\x04"
+ZIP_MAGIC = b"PK\x03\x04"
 # The words that tell checkpoints apart come after the flags and the tensors' names, but not later.
 _BYTES_SEARCHED = 2**24
 
@@ -38,7 +38,7 @@ def read_state(path: Path) -> Any:
     """Plain values and memory-mapped tensors. No setting lets the file run code."""
     try:
         with path.open("rb") as file:
-            start = file.read(len(_ZIP_MAGIC))
+            start = file.read(len(ZIP_MAGIC))
     except FileNotFoundError:
         raise MnmtError(f"{path} does not exist.") from None
     except IsADirectoryError:
@@ -47,7 +47,7 @@ def read_state(path: Path) -> Any:
         ) from None
     except OSError as error:
         raise MnmtError(f"Cannot read {path}: {error.strerror}.") from None
-    if _ZIP_MAGIC.startswith(start) and not zipfile.is_zipfile(path):
+    if ZIP_MAGIC.startswith(start) and not zipfile.is_zipfile(path):
         raise DamagedError(f"{path} is truncated: it ends after {path.stat().st_size:,} bytes.")
     try:
         with warnings.catch_warnings(action="ignore"):  # about files that are then refused

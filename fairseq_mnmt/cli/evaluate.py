@@ -3,24 +3,19 @@
 import argparse
 import logging
 import shutil
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from fairseq_mnmt.cli.model_flags import (
-    MODEL_HELP,
-    add_decoding_arguments,
-    load_translator,
-    search_options,
-)
+from fairseq_mnmt.cli.model_flags import MODEL_HELP, add_decoding_arguments
+from fairseq_mnmt.corpus import identifier
 from fairseq_mnmt.errors import MnmtError, check_choice
-from fairseq_mnmt.evaluation import identifier, ted
+from fairseq_mnmt.evaluation import ted
 from fairseq_mnmt.evaluation.entrants import Entrant, name_systems
 from fairseq_mnmt.evaluation.plan import PIVOT_SEGMENTS
-from fairseq_mnmt.evaluation.results import Evaluation, SystemFacts
+from fairseq_mnmt.evaluation.results import Evaluation
 from fairseq_mnmt.evaluation.roster import Settings
 from fairseq_mnmt.evaluation.run import evaluate
-from fairseq_mnmt.languages import Direction, match_language, parse_code, parse_directions
+from fairseq_mnmt.languages import parse_code, parse_directions
 from fairseq_mnmt.report.folder import write_report
 from fairseq_mnmt.report.terminal import format_results
 
@@ -113,46 +108,6 @@ def _add_scope_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-class _LoadedModel:
-    """A Translator with this run's settings, as the evaluation's `Model`."""
-
-    def __init__(self, path: Path, args: argparse.Namespace) -> None:
-        translator = load_translator(path, args)
-        summary, card = translator.summary, translator.summary.card
-        self.can_translate = translator.can_translate
-        self._translator, self._search = translator, search_options(args)
-        self.segmentation = card.vocabulary.shared.model
-        self.facts = SystemFacts(
-            name=path.name,
-            path=str(path),
-            languages=card.languages,
-            supervised=card.supervised,
-            arch=summary.arch,
-            parameters=summary.parameters,
-            updates=summary.updates,
-            training_seconds=summary.training_seconds,
-            remedies=card.remedies,
-            decoding={
-                "weights": summary.fingerprint,
-                "engine": translator.engine_name,
-                "device": args.device,
-                **self._search,
-            },
-            budget=card.budget,
-            validations=card.validations,
-            language_vectors=summary.language_vectors,
-        )
-
-    def pivot_for(self, direction: Direction) -> str | None:
-        if str(self.facts.arch).startswith("pairwise") and direction not in self.facts.supervised:
-            return match_language("en", self.facts.languages)
-        return None
-
-    def translate(self, lines: Sequence[str], direction: Direction) -> list[str]:
-        source, target = direction
-        return self._translator.translate(lines, source=source, target=target, **self._search)
-
-
 def _items(text: str) -> list[str]:
     return list(dict.fromkeys(item.strip() for item in text.split(",") if item.strip()))
 
@@ -186,12 +141,14 @@ def run(args: argparse.Namespace) -> None:
     settings = _settings(args)
     systems = name_systems(args.models)
     identifier.load_in_background()
-    from fairseq_mnmt.decoding.translator import is_model
+    # These import torch, which can overlap with that.
+    from fairseq_mnmt.cli.evaluated_model import EvaluatedModel
+    from fairseq_mnmt.decoding.loading import is_model
 
     entrants = [
         Entrant(name, path)
         if path.is_dir() and not is_model(path)
-        else Entrant(name, path, partial(_LoadedModel, path, args))
+        else Entrant(name, path, partial(EvaluatedModel, path, args))
         for name, path in systems.items()
     ]
     results, examples = evaluate(entrants, settings)

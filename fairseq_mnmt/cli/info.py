@@ -48,14 +48,14 @@ def _print_model(path: Path) -> None:
     # These import torch, which a data folder has no need of.
     from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
     from fairseq_mnmt.checkpoints.summary import ModelSummary
-    from fairseq_mnmt.decoding.translator import Translator, is_model
+    from fairseq_mnmt.decoding.loading import is_model, summary_of
 
     if not path.is_dir():
         checkpoint = Checkpoint.load(path)
         network = checkpoint.network()
         summary, details = ModelSummary.of(checkpoint, network), _network_facts(network)
     elif is_model(path):
-        summary, details = Translator.load(path).summary, {}
+        summary, details = summary_of(path), {}
     else:
         raise MnmtError(f"{path} is neither a model nor a folder made by `mnmt prepare`.")
     _print_facts(_model_facts(summary) | details)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fairseq_mnmt.decoding.translator import Translator
+    from fairseq_mnmt.decoding.model import Model
 
 MODEL_HELP = (
     "a checkpoint, a --save-dir, an export, a folder of one-direction checkpoints, "
@@ -44,7 +44,9 @@ def search_options(args: argparse.Namespace) -> dict[str, Any]:
     return {"beam": args.beam, "length_penalty": args.lenpen, "wu_penalty": args.wu_penalty}
 
 
-def load_translator(path: str | Path, args: argparse.Namespace) -> "Translator":
-    from fairseq_mnmt.decoding.translator import Translator  # --help need not wait for torch.
+def load_model(path: str | Path, args: argparse.Namespace) -> "Model":
+    # Imported here, so that --help need not wait for torch.
+    from fairseq_mnmt.decoding.engine import Engine
+    from fairseq_mnmt.decoding.loading import open_model
 
-    return Translator.load(path, engine=args.engine, int8=args.int8, device=args.device)
+    return open_model(path, Engine.parse(args.engine, args.int8, args.device))

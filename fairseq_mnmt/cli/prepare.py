@@ -18,6 +18,7 @@ from fairseq_mnmt.data.preparation.workers import MAX_DEFAULT_WORKERS, default_w
 from fairseq_mnmt.data.store import Store
 from fairseq_mnmt.data.vocabulary import Segmenter, Vocabulary
 from fairseq_mnmt.errors import MnmtError, check_choice
+from fairseq_mnmt.flags import spell
 from fairseq_mnmt.languages import Direction, languages_of, parse_directions, resolve_language
 
 logger = logging.getLogger(__name__)
@@ -115,8 +116,7 @@ def _plan(args: argparse.Namespace) -> CorpusPlan:
         from fairseq_mnmt.corpus.corpus_list import read_corpus_list  # Only it needs YAML.
 
         for name in (name for name in _PREFIX_FLAGS if getattr(args, name)):
-            flag = "--" + name.replace("_", "-")
-            raise MnmtError(f"{flag} cannot be used with --corpus-list. Put it in the list.")
+            raise MnmtError(f"{spell(name)} cannot be used with --corpus-list. Put it in the list.")
         return read_corpus_list(args.corpus_list, args.encoding)
     if not args.lang_pairs or not args.trainpref:
         raise MnmtError("Give --lang-pairs and --trainpref, or a --corpus-list.")

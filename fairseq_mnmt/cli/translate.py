@@ -4,7 +4,12 @@ import argparse
 import logging
 import sys
 
-from fairseq_mnmt.cli.model_flags import MODEL_HELP, add_decoding_arguments, search_options
+from fairseq_mnmt.cli.model_flags import (
+    MODEL_HELP,
+    add_decoding_arguments,
+    load_model,
+    search_options,
+)
 from fairseq_mnmt.decoding.streaming import for_each_chunk
 
 logger = logging.getLogger(__name__)
@@ -31,13 +36,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     # Imported here, so that --help need not wait for torch.
-    from fairseq_mnmt.decoding.engine import Engine
-    from fairseq_mnmt.decoding.loading import open_model
     from fairseq_mnmt.decoding.route import Route
     from fairseq_mnmt.decoding.search import Search
 
     search = Search(nbest=1 if args.nbest is None else args.nbest, **search_options(args))
-    model = open_model(args.model, Engine.parse(args.engine, args.int8, args.device))
+    model = load_model(args.model, args)
     route = Route.find(model, args.source_lang, args.target_lang, args.pivot_lang)
     if len(route.hops) > 1 and not args.pivot_lang:
         logger.info("no direct model, so translating through %s", model.default_pivot)

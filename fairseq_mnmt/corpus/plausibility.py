@@ -3,8 +3,10 @@
 import re
 from collections.abc import Collection, Sequence
 from functools import cache
-from typing import Any
 
+import numpy as np
+
+from fairseq_mnmt.corpus.identifier import Identifier, known_languages
 from fairseq_mnmt.languages import Direction, standard_code
 
 # langid is unreliable on shorter lines, and on lines where two languages score about the same.
@@ -20,28 +22,23 @@ _TOKENISED = re.compile(r"\w [.,](?: |$)|@@ |▁|&apos;|&quot;|@-@")
 _MAX_TOKENISED_SHARE = 0.3
 
 
-@cache
-def _identifier() -> Any:
-    from langid import langid  # Unpacking its model takes seconds.
-
-    return langid.LanguageIdentifier.from_modelstring(langid.model)
-
-
 def is_identifiable(language: str) -> bool:
-    return standard_code(language) in _identifier().nb_classes
+    return standard_code(language) in known_languages()
 
 
-def is_other_language(line: str, language: str, others: Collection[str]) -> bool:
-    """Whether langid is sure that a line is in one of `others`, and not in `language`."""
-    if len(line) < _MIN_CHARACTERS or not is_identifiable(language):
-        return False
-    identifier = _identifier()
-    counts = identifier.instance2fv(line)
-    seen = counts.nonzero()[0]
-    scores = counts[seen] @ identifier.nb_ptc[seen] + identifier.nb_pc
-    score_of = dict(zip(identifier.nb_classes, scores.tolist(), strict=True))
-    own = score_of[standard_code(language)]
-    return any(score_of.get(standard_code(other), own) > own + _MIN_LOG_ODDS for other in others)
+@cache
+def _identifier(codes: frozenset[str]) -> Identifier:
+    return Identifier(codes)
+
+
+def in_other_language(lines: Sequence[str], language: str, others: Collection[str]) -> np.ndarray:
+    """For each line, whether langid is sure that it is in one of `others` and not in `language`."""
+    if not is_identifiable(language):
+        return np.zeros(len(lines), bool)
+    identifier = _identifier(frozenset(map(standard_code, [language, *others])))
+    scores = identifier.scores(lines)
+    lead = scores.max(axis=1) - scores[:, identifier.languages.index(standard_code(language))]
+    return (lead > _MIN_LOG_ODDS) & np.array([len(line) >= _MIN_CHARACTERS for line in lines])
 
 
 def looks_swapped(pair: Direction, rows: Sequence[Sequence[str]]) -> bool:
@@ -49,10 +46,9 @@ def looks_swapped(pair: Direction, rows: Sequence[Sequence[str]]) -> bool:
     if not rows or _english_is_in_place(pair, rows):
         return False
     rows = rows[:: len(rows) // _LINES_TO_IDENTIFY + 1]
-    for side, (own, other) in enumerate((pair, pair.reverse)):
-        wrong = sum(is_other_language(row[side], own, [other]) for row in rows)
-        right = sum(is_other_language(row[side], other, [own]) for row in rows)
-        if wrong <= right:
+    for lines, (own, other) in zip(zip(*rows, strict=True), (pair, pair.reverse), strict=True):
+        wrong = in_other_language(lines, own, [other]).sum()
+        if wrong <= in_other_language(lines, other, [own]).sum():
             return False
     return True
 

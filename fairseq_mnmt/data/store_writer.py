@@ -12,12 +12,9 @@ from fairseq_mnmt.data import store
 from fairseq_mnmt.data.vocabulary import Vocabulary
 from fairseq_mnmt.languages import Direction
 
-# Some lines of a table: for each line, the ids in each of the table's languages.
-Block = Sequence[Sequence[Sequence[int]]]
-
 
 class PackedBlock(NamedTuple):
-    """A block as the store holds it: the cells end to end, line by line."""
+    """Some lines of a table, as the store holds them: the cells end to end, line by line."""
 
     ids: np.ndarray
     lengths: np.ndarray  # One for each cell.
@@ -40,15 +37,9 @@ class StoreWriter:
         self._ids_written = 0
         (folder / store.OFFSETS).write_bytes(np.zeros(1, store.OFFSET_TYPE).tobytes())
 
-    def add_table(self, split: str, languages: Sequence[str], blocks: Iterable[Block]) -> int:
-        """Write a table block by block, and return its number of lines."""
-        packed = (PackedBlock.of(list(chain.from_iterable(block))) for block in blocks)
-        return self.add_packed_table(split, languages, packed)
-
-    def add_packed_table(
+    def add_table(
         self, split: str, languages: Sequence[str], blocks: Iterable[PackedBlock]
-    ) -> int:
-        """Like `add_table`, for blocks that are arrays already."""
+    ) -> None:
         lines = 0
         with (
             (self._folder / store.IDS).open("ab") as ids_file,
@@ -61,7 +52,6 @@ class StoreWriter:
                 self._ids_written += len(ids)
                 lines += len(lengths) // len(languages)
         self._tables.append({"split": split, "languages": list(languages), "lines": lines})
-        return lines
 
     def finish(
         self, directions: Sequence[Direction], weights: Mapping[Direction, float] | None = None

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
-from fairseq_mnmt.decoding.engine import TORCH, Engine
+from fairseq_mnmt.checkpoints.file import ZIP_MAGIC
+from fairseq_mnmt.checkpoints.summary import ModelSummary
+from fairseq_mnmt.decoding.engine import AUTO, TORCH, Engine
 from fairseq_mnmt.decoding.export import MANIFEST, Export
 from fairseq_mnmt.decoding.model import CheckpointModel, Ensemble, Model, Pairwise
 from fairseq_mnmt.errors import MnmtError
@@ -17,7 +19,6 @@ ModelPath = str | Path | Sequence[str | Path]
 
 # What stands for a whole --save-dir, in order of preference.
 _RUN_CHECKPOINTS = ("checkpoint_best.pt", "checkpoint_last.pt")
-_ZIP_START = b"PK\x03\x04"
 
 
 def open_model(path: ModelPath, engine: Engine) -> Model:
@@ -39,6 +40,10 @@ def open_for_export(path: ModelPath) -> CheckpointModel:
     if model.obstacle:
         raise MnmtError(f"CTranslate2 cannot run {model.obstacle}. Use the checkpoint as it is.")
     return model
+
+
+def summary_of(path: ModelPath) -> ModelSummary:
+    return open_model(path, Engine.parse(AUTO, int8=False, device="cpu")).summary
 
 
 def is_model(path: ModelPath) -> bool:
@@ -101,7 +106,7 @@ def _checkpoints_in(folder: Path) -> list[Path]:
 def _is_archive(path: Path) -> bool:
     """As a checkpoint is, even a truncated one."""
     with path.open("rb") as file:
-        return file.read(len(_ZIP_START)) == _ZIP_START
+        return file.read(len(ZIP_MAGIC)) == ZIP_MAGIC
 
 
 def _run_checkpoint(folder: Path) -> Path | None:

@@ -2,17 +2,14 @@
 
 from collections.abc import Iterable
 
-from fairseq_mnmt.checkpoints.summary import ModelSummary
 from fairseq_mnmt.decoding.engine import AUTO, Engine
 from fairseq_mnmt.decoding.hop import Translation
-from fairseq_mnmt.decoding.loading import ModelPath, is_model, open_model
+from fairseq_mnmt.decoding.loading import ModelPath, open_model
 from fairseq_mnmt.decoding.model import Model
 from fairseq_mnmt.decoding.route import Route
 from fairseq_mnmt.decoding.search import Search
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.languages import Direction
-
-__all__ = ["Translator", "is_model"]
 
 
 class Translator:
@@ -35,10 +32,6 @@ class Translator:
         `device` is "cpu", "cuda" or "cuda:N"; by default, a GPU if there is one.
         """
         return cls(open_model(path, Engine.parse(engine, int8, device)))
-
-    @property
-    def summary(self) -> ModelSummary:
-        return self._model.summary
 
     @property
     def engine_name(self) -> str:

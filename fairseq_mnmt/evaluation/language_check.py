@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from fairseq_mnmt.evaluation.identifier import Identifier, known_languages
+from fairseq_mnmt.corpus.identifier import Identifier, known_languages
 from fairseq_mnmt.languages import Direction, standard_code
 
 PASS_MARK = 95  # percent

@@ -19,8 +19,8 @@ _NEWTON_SCHULZ = [
 ]
 # The root mean square of a typical Adam step. Matching it lets one learning rate serve both.
 _ADAM_STEP_SIZE = 0.2
-# Below this a norm's squares underflow, and it is no bound. The momentum of a layer whose units have
-# all fallen silent gets there, and its steps then fade out.
+# Below this a norm's squares underflow, and it is no bound. The momentum of a layer whose units
+# have all fallen silent gets there, and its steps then fade out.
 _LEAST_BOUND = 1e-16
 
 

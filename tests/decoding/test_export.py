@@ -8,7 +8,7 @@ import sentencepiece
 from models_for_tests import ARCHS
 
 from fairseq_mnmt import MnmtError, Translator
-from fairseq_mnmt.decoding.translator import is_model
+from fairseq_mnmt.decoding.loading import is_model, summary_of
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "v1" / "export"
 
@@ -29,8 +29,9 @@ def test_an_export_translates_as_its_checkpoint_does(mnmt, babbler, lines, tmp_p
     for source, target in (("de", "ru"), ("tr", "ru"), ("en", "de")):
         route = {"source": source, "target": target, "beam": 2}
         assert export.nbest(lines[:4], 2, **route) == checkpoint.nbest(lines[:4], 2, **route)
-    assert export.summary.card == checkpoint.summary.card
-    assert export.summary.language_vectors == checkpoint.summary.language_vectors
+    exported, original = summary_of(tmp_path), summary_of(babbler(arch))
+    assert exported.card == original.card
+    assert exported.language_vectors == original.language_vectors
 
 
 @pytest.mark.parametrize("arch", ["mnmt_prepend", "mnmt_attn"])
@@ -116,4 +117,4 @@ def test_an_export_of_format_1_still_gives_the_same_output():
     expected = json.loads((FIXTURE / "expected.json").read_text())
     translator = Translator.load(FIXTURE)
     assert translator.translate(expected["de"], source="de", target="en") == expected["en"]
-    assert translator.summary.arch == "mnmt_prepend"
+    assert summary_of(FIXTURE).arch == "mnmt_prepend"

@@ -6,6 +6,7 @@ import sys
 import fairseq_jobs
 import pytest
 import sacrebleu
+from stores import packed
 
 from fairseq_mnmt import MnmtError, Translator
 from fairseq_mnmt.cli.main import main
@@ -46,8 +47,8 @@ def other_data(tmp_path_factory):
     folder, segmenter = tmp_path_factory.mktemp("other"), train_segmenter(["other words"], 275)
     writer = StoreWriter(folder, Vocabulary(segmenter))
     ids = segmenter.encode(AWKWARD)
-    writer.add_table("test", ["deu", "eng"], [list(zip(ids, reversed(ids), strict=True))])
-    writer.add_table("test", ["ru"], [[(row,) for row in ids]])
+    writer.add_table("test", ["deu", "eng"], packed(list(zip(ids, reversed(ids), strict=True))))
+    writer.add_table("test", ["ru"], packed([(row,) for row in ids]))
     writer.finish([Direction("deu", "eng")])
     return folder
 

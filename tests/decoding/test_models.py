@@ -9,7 +9,7 @@ from fairseq_mnmt import MnmtError, Translator
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.data.preparation.segmenter_training import train_segmenter
 from fairseq_mnmt.data.vocabulary import Vocabulary
-from fairseq_mnmt.decoding.translator import is_model
+from fairseq_mnmt.decoding.loading import is_model, summary_of
 from fairseq_mnmt.languages import Direction
 
 DE_EN = {"source": "de", "target": "en"}
@@ -57,13 +57,13 @@ def test_a_pairwise_folder_knows_what_it_lacks(pairwise):
 
 
 def test_a_pairwise_summary_adds_up_its_members(pairwise, trained, babbler):
-    summary = Translator.load(pairwise).summary
-    fluent, random = (Translator.load(x).summary for x in (trained("mnmt_attn"), babbler()))
+    summary = summary_of(pairwise)
+    fluent, random = (summary_of(x) for x in (trained("mnmt_attn"), babbler()))
     assert summary.parameters == fluent.parameters + 2 * random.parameters
     assert (summary.arch, summary.updates) == ("pairwise mnmt_attn", fluent.updates)
     assert list(map(str, summary.card.supervised)) == ["de-en", "en-de", "en-ru"]
     (pairwise / "first.pt").unlink()
-    assert Translator.load(pairwise).summary.fingerprint != summary.fingerprint
+    assert summary_of(pairwise).fingerprint != summary.fingerprint
 
 
 def test_two_checkpoints_for_one_direction_are_refused(pairwise):
@@ -89,8 +89,8 @@ def test_a_save_directory_stands_for_its_best_or_else_its_last_checkpoint(babble
     shutil.copy(babbler(seed=4), tmp_path / "checkpoint_1_1000.pt")
     for seed, name in ((2, "checkpoint_last.pt"), (3, "checkpoint_best.pt")):
         shutil.copy(babbler(seed=seed), tmp_path / name)
-        expected = Translator.load(babbler(seed=seed)).summary.fingerprint
-        assert Translator.load(tmp_path).summary.fingerprint == expected
+        expected = summary_of(babbler(seed=seed)).fingerprint
+        assert summary_of(tmp_path).fingerprint == expected
 
 
 def test_models_are_told_from_folders_of_outputs(pairwise, babbler, tmp_path):
@@ -114,8 +114,9 @@ def test_an_ensemble_of_one_model_with_itself_is_that_model(babbler, lines):
     ensemble, single = Translator.load(f"{babbler()}:{babbler()}"), Translator.load(babbler())
     assert ensemble.engine_name == "torch"
     assert ensemble.translate(lines, **DE_EN) == single.translate(lines, **DE_EN)
-    assert ensemble.summary.parameters == 2 * single.summary.parameters
-    assert ensemble.summary.fingerprint != single.summary.fingerprint
+    both, one = summary_of([babbler(), babbler()]), summary_of(babbler())
+    assert both.parameters == 2 * one.parameters
+    assert both.fingerprint != one.fingerprint
 
 
 def test_an_ensemble_emits_only_what_every_member_may(babbler, lines):

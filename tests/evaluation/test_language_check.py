@@ -4,7 +4,7 @@ import random
 import pytest
 from fake_systems import TEXT
 
-from fairseq_mnmt.evaluation.identifier import Identifier, known_languages, load_in_background
+from fairseq_mnmt.corpus.identifier import Identifier, known_languages, load_in_background
 from fairseq_mnmt.evaluation.language_check import LanguageCheck, Verdict
 from fairseq_mnmt.languages import Direction
 

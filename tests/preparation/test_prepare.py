@@ -11,6 +11,7 @@ import pytest
 from corpus_files import ROWS, WRITERS, any_line, as_lines, seeded, write_corpus_files, write_files
 from hypothesis import given
 from hypothesis import strategies as st
+from stores import packed
 
 from fairseq_mnmt.cli.main import main
 from fairseq_mnmt.data.preparation import collecting
@@ -183,7 +184,7 @@ def test_a_given_vocabulary_brings_its_added_languages_and_its_spelling(tmp_path
     shared, added = (train_segmenter(side * 2, 300) for side in zip(*ROWS, strict=True))
     (tmp_path / "old").mkdir()
     writer = StoreWriter(tmp_path / "old", Vocabulary(shared, {"de": added}))
-    writer.add_table("mono", ["en"], [[([4],)]])
+    writer.add_table("mono", ["en"], packed([([4],)]))
     writer.finish([])
     store = prepare("--lang-pairs eng-ger --trainpref small --vocab-from old")
     assert store.directions == [("de", "en"), ("en", "de")]

@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from stores import packed
 
 from fairseq_mnmt.data.preparation.segmenter_training import train_segmenter
 from fairseq_mnmt.data.store import IDS, MANIFEST, OFFSETS, Store, vocabulary_file
@@ -18,9 +19,9 @@ EN_DE = Direction("en", "de")
 def folder(tmp_path):
     segmenter = train_segmenter(["aa bb"], 300)
     writer = StoreWriter(tmp_path, Vocabulary(segmenter, {"fr": train_segmenter(["cc"], 300)}))
-    writer.add_table("train", EN_DE, [[([4, 5, 6], [7])], [], [([], [8, 9])]])
-    writer.add_table("mono", ["de"], [[([10],)]])
-    writer.add_table("valid", ["de", "en", "fr"], [[([11], [12], [13, 14])]])
+    writer.add_table("train", EN_DE, packed([([4, 5, 6], [7])], [], [([], [8, 9])]))
+    writer.add_table("mono", ["de"], packed([([10],)]))
+    writer.add_table("valid", ["de", "en", "fr"], packed([([11], [12], [13, 14])]))
     writer.finish([EN_DE], {EN_DE: 0.5})
     return tmp_path
 

@@ -6,8 +6,8 @@ import pytest
 from lxml import etree
 from models_for_tests import untrained_checkpoint
 
-from fairseq_mnmt import Translator
 from fairseq_mnmt.cli.main import main
+from fairseq_mnmt.decoding.loading import summary_of
 from fairseq_mnmt.evaluation.vectors import cosine_distances, project
 
 
@@ -34,7 +34,7 @@ def test_degenerate_vectors_still_give_points(numbers):
 def test_the_command_writes_a_table_and_two_pictures(tmp_path, capsys):
     model = untrained_checkpoint(tmp_path / "cpg.pt", "mnmt_cpg")
     assert main(["vectors", str(model), "--destdir", str(tmp_path / "out")]) == 0
-    vectors = Translator.load(model).summary.language_vectors
+    vectors = summary_of(model).language_vectors
     de, en = vectors["de"], vectors["en"]
     distance = f"{1 - np.dot(de, en) / math.hypot(*de) / math.hypot(*en):.2f}"
     assert distance in capsys.readouterr().out

@@ -10,6 +10,7 @@ from models_for_tests import ARCHS, shape, train
 from fairseq_mnmt import Translator
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.cli.main import main
+from fairseq_mnmt.decoding.loading import summary_of
 from fairseq_mnmt.languages import Direction
 
 QUICK = [*shape(16), "--max-tokens", 128, "--valid-lines", 4]
@@ -108,7 +109,7 @@ def test_remedies_teach_directions_that_stay_zero_shot(demo_data, demo_corpus, t
     flags = ["--arch", "mnmt_prepend", *shape(64, 2), "--dropout", 0, "--max-tokens", 384]
     flags += ["--max-update", 600, "--warmup-updates", 20, "--restrict-output", *remedies.split()]
     translator = Translator.load(train(demo_data, tmp_path, *flags))
-    card = translator.summary.card
+    card = summary_of(tmp_path).card
     assert list(map(str, card.supervised)) == SUPERVISED
     assert " ".join(card.remedies) == f"{remedies} --synthetic-start 0.5 --restrict-output"
     assert bleu(translator, demo_corpus, Direction("de", "ru")) > 50

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairseq_mnmt.corpus.plausibility import is_other_language
+from fairseq_mnmt.corpus.plausibility import in_other_language
 from fairseq_mnmt.corpus.testsets import TestSet
 from fairseq_mnmt.data.preparation.duplicates import fingerprints
 from fairseq_mnmt.data.preparation.spool import TextBlock
@@ -88,8 +88,8 @@ class Judge:
             self._mark(reasons, Reason.OVERLAP, is_held_out)
         if Reason.LANGUAGE in self._cleaning.steps:
             for language, column in zip(block.languages, columns, strict=True):
-                is_other = [is_other_language(line, language, self._languages) for line in column]
-                self._mark(reasons, Reason.LANGUAGE, np.array(is_other))
+                is_other = in_other_language(column, language, self._languages)
+                self._mark(reasons, Reason.LANGUAGE, is_other)
         return Verdicts(reasons, fingerprints(map("\n".join, zip(*columns, strict=True))))
 
     def _mark(self, reasons: np.ndarray, reason: Reason, applies: np.ndarray) -> None:

@@ -170,7 +170,7 @@ def _write(
         for split, spool in tables.spools:
             spool.languages = tuple(spelling[code] for code in spool.languages)
             blocks = (packed for _, packed in encoders.map(spool.blocks()))
-            writer.add_packed_table(split, spool.languages, _counted(blocks, spool, advance))
+            writer.add_table(split, spool.languages, _counted(blocks, spool, advance))
             spool.remove()
     weights = {respell(direction): weight for direction, weight in plan.weights.items()}
     writer.finish([respell(direction) for direction in plan.directions], weights)

@@ -40,14 +40,14 @@ class Identifier:
         np.add.at(self._weights, states, model.nb_ptc[:, columns][features].astype(float))
 
     def classify(self, lines: Sequence[str]) -> list[str]:
-        return [
-            self.languages[best]
-            for start in range(0, len(lines), _LINES_AT_ONCE)
-            for best in self._scores(lines[start : start + _LINES_AT_ONCE]).argmax(axis=1).tolist()
-        ]
+        return [self.languages[best] for best in self.scores(lines).argmax(axis=1).tolist()]
+
+    def scores(self, lines: Sequence[str]) -> np.ndarray:
+        """Log-probabilities as (lines, languages)."""
+        starts = range(0, max(len(lines), 1), _LINES_AT_ONCE)
+        return np.concatenate([self._scores(lines[i : i + _LINES_AT_ONCE]) for i in starts])
 
     def _scores(self, lines: Sequence[str]) -> np.ndarray:
-        """Log-probabilities as (lines, languages)."""
         texts = [line.encode(errors="replace") for line in lines]
         data = np.frombuffer(b"".join(texts), np.uint8)
         lengths = np.fromiter(map(len, texts), np.int64, len(texts))

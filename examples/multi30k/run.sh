@@ -10,27 +10,9 @@ if [[ $# -lt 2 || $1 == -* || $2 == -* ]]; then
 fi
 corpus=$1 out=$2
 shift 2
-here="$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)"
+# shellcheck source=examples/multi30k/common.sh
+source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 
-if ! command -v mnmt >/dev/null; then
-    "$here/../../scripts/setup.sh"
-    PATH=$here/../../.venv/bin:$PATH
-fi
-if [[ $corpus == download ]]; then
-    corpus=$out/corpus
-    "$here/download.sh" "$corpus"
-fi
-
-if [[ ! -e $out/data/data.json ]]; then
-    mnmt prepare --lang-pairs en-de,en-fr,en-cs --vocab-size 8000 --destdir "$out/data" \
-        --trainpref "$corpus/train" --validpref "$corpus/valid" --testpref "$corpus/test"
-fi
-
-fairseq-train "$out/data" --user-dir fairseq_mnmt --task mnmt --save-dir "$out/model" \
-    --arch mnmt_prepend --model-size tiny --dropout 0 \
-    --optimizer mnmt_muon --lr 0.006 --max-tokens 1024 --max-update 4500 \
-    --restrict-output --autoencode 0.1 --autoencode-noise 0.2 \
-    --back-translate 0.3 --synthetic-start 0.6 \
-    --valid-lines 300 --valid-zero-shot --log-interval 200 "$@"
-
+prepare "$out/data"
+train "$out/data" "$out/model" --arch mnmt_prepend "${REMEDIES[@]}" --valid-zero-shot "$@"
 mnmt evaluate "$out/model/checkpoint_last.pt" --testpref "$corpus/test" --destdir "$out/report"

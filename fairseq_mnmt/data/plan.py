@@ -1,5 +1,6 @@
 """What training draws its mini-batches from, and with what chances."""
 
+import math
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import permutations
@@ -22,6 +23,7 @@ class PlanOptions:
     sampling_weights: str = flag("", "each pair's chance, as in en-de=3,en-fr=1")
     autoencode: float = flag(0.0, "share of mini-batches that rebuild a sentence from itself")
     autoencode_noise: float = flag(0.0, "share of those inputs' pieces to drop; also shuffles them")
+    autoencode_end: float = flag(1.0, "the fraction of --max-update at which auto-encoding ends")
     back_translate: float = flag(
         0.0, "share of mini-batches that teach a zero-shot direction from a synthetic source"
     )
@@ -54,33 +56,44 @@ class Lesson:
 
 
 class Plan:
-    """Lessons and their chances, before and after synthetic pairs start."""
+    """Lessons, and their chances at each update."""
 
     def __init__(self, store: Store, options: PlanOptions, max_update: int) -> None:
         _check_shares(options, max_update)
         self._store, self._options = store, options
         chances = self._direction_chances()
         self.supervised = list(chances)
-        self.synthetic_start = round(options.synthetic_start * max_update)
+        self._synthetic_start = round(options.synthetic_start * max_update)
+        ends = options.autoencode_end < 1
+        self._autoencoding_end = round(options.autoencode_end * max_update) if ends else math.inf
 
-        parallel = {Lesson(Kind.PARALLEL, d, self._train(d)): p for d, p in chances.items()}
-        autoencoding = _spread(options.autoencode, self._autoencoding_lessons())
-        synthetic = _spread(options.back_translate, self._synthetic_lessons(Kind.BACK))
-        synthetic |= _spread(options.forward_translate, self._synthetic_lessons(Kind.FORWARD))
-        self.early = _filled(parallel, autoencoding)
-        self.late = _filled(parallel, autoencoding | synthetic)
+        self._parallel = {Lesson(Kind.PARALLEL, d, self._train(d)): p for d, p in chances.items()}
+        self._autoencoding = _spread(options.autoencode, self._autoencoding_lessons())
+        self._synthetic = _spread(options.back_translate, self._synthetic_lessons(Kind.BACK))
+        self._synthetic |= _spread(options.forward_translate, self._synthetic_lessons(Kind.FORWARD))
+        self.lessons = [*self._parallel, *self._autoencoding, *self._synthetic]
+
+    def chances(self, updates: int) -> dict[Lesson, float]:
+        """After this many updates. Parallel text takes what share the others leave."""
+        others = self._autoencoding if updates < self._autoencoding_end else {}
+        if updates >= self._synthetic_start:
+            others = others | self._synthetic
+        rest = 1 - sum(others.values())
+        return {lesson: chance * rest for lesson, chance in self._parallel.items()} | others
 
     @property
     def targets(self) -> list[str]:
-        return sorted({lesson.direction.target for lesson in self.late})
+        return sorted({lesson.direction.target for lesson in self.lessons})
 
     @property
     def remedies(self) -> list[str]:
-        names = ["autoencode", "autoencode_noise", "back_translate", "forward_translate"]
-        names = [name for name in names if getattr(self._options, name)]
-        if self._options.back_translate or self._options.forward_translate:
+        options = self._options
+        names = ["autoencode", "autoencode_noise", "autoencode_end"]
+        names += ["back_translate", "forward_translate"]
+        names = [name for name in names if getattr(options, name) != getattr(PlanOptions, name)]
+        if self._synthetic:
             names.append("synthetic_start")
-        return [f"{spell(name)} {getattr(self._options, name):g}" for name in names]
+        return [f"{spell(name)} {getattr(options, name):g}" for name in names]
 
     def _train(self, direction: Direction) -> Bitext:
         bitext = self._store.bitext("train", direction)
@@ -164,12 +177,6 @@ def _spread(share: float, lessons: list[Lesson]) -> dict[Lesson, float]:
     return {lesson: share / len(lessons) for lesson in lessons}
 
 
-def _filled(parallel: dict[Lesson, float], others: dict[Lesson, float]) -> dict[Lesson, float]:
-    """Parallel text takes what share the others leave."""
-    rest = 1 - sum(others.values())
-    return {lesson: chance * rest for lesson, chance in parallel.items()} | others
-
-
 def _check_shares(options: PlanOptions, max_update: int) -> None:
     shares = ["autoencode", "back_translate", "forward_translate"]
     for name in [*shares, "autoencode_noise", "synthetic_start"]:
@@ -177,7 +184,12 @@ def _check_shares(options: PlanOptions, max_update: int) -> None:
             raise MnmtError(f"{spell(name)} must be at least 0 and below 1.")
     if sum(getattr(options, name) for name in shares) >= 1:
         raise MnmtError(f"{', '.join(map(spell, shares))} must leave a share for parallel text.")
-    if options.autoencode_noise and not options.autoencode:
-        raise MnmtError("--autoencode-noise needs --autoencode SHARE.")
+    if not 0 < options.autoencode_end <= 1:
+        raise MnmtError("--autoencode-end must be above 0 and at most 1.")
+    for name in ("autoencode_noise", "autoencode_end"):
+        if getattr(options, name) != getattr(PlanOptions, name) and not options.autoencode:
+            raise MnmtError(f"{spell(name)} needs --autoencode SHARE.")
+    if options.autoencode_end < 1 and not max_update:
+        raise MnmtError("--autoencode-end is a fraction of --max-update, so give that too.")
     if (options.back_translate or options.forward_translate) and not max_update:
         raise MnmtError("--synthetic-start is a fraction of --max-update, so give that too.")

@@ -39,7 +39,7 @@ class BatchStream:
             lesson.name: EndlessBatches(
                 lesson.bitext, limits, [seed, zlib.crc32(lesson.name.encode())]
             )
-            for lesson in plan.late
+            for lesson in plan.lessons
         }
 
     def next_update(self, batches: int) -> list[Draw]:
@@ -48,8 +48,7 @@ class BatchStream:
         Each comes from its own equal slice of the chances. That leaves the chances as they are, and
         gives the update as even a mix of directions as it can have, which Adam needs.
         """
-        plan = self._plan
-        chances = plan.late if self.updates >= plan.synthetic_start else plan.early
+        chances = self._plan.chances(self.updates)
         self.updates += 1
         lessons, bounds = list(chances), np.cumsum(list(chances.values()))
         return [self._draw(lessons, bounds * batches, place) for place in range(batches)]
@@ -66,7 +65,7 @@ class BatchStream:
     def budget(self) -> list[BudgetRow]:
         """What has been drawn so far."""
         corpora: dict[str, list[Lesson]] = {}
-        for lesson in self._plan.late:
+        for lesson in self._plan.lessons:
             corpora.setdefault(self._row_name(lesson), []).append(lesson)
         rows = []
         for name, lessons in corpora.items():

@@ -172,9 +172,9 @@ def _whole(part: DictConfig) -> Any:
 
 
 def _data_of(plan: Plan) -> dict[str, Any]:
-    parallel = [x for x in plan.late if x.direction in plan.supervised and x.teacher is None]
+    parallel = [x for x in plan.lessons if x.direction in plan.supervised and x.teacher is None]
     return {
-        "languages": list(languages_of(lesson.direction for lesson in plan.late)),
+        "languages": list(languages_of(lesson.direction for lesson in plan.lessons)),
         "directions": dict(sorted((str(x.direction), len(x.bitext.source)) for x in parallel)),
     }
 

@@ -65,7 +65,7 @@ class TrainingTask(FairseqTask):
 
     @cached_property
     def _train_directions(self) -> list[Direction]:
-        return sorted({lesson.direction for lesson in self.plan.late})
+        return sorted({lesson.direction for lesson in self.plan.lessons})
 
     @cached_property
     def _train_only(self) -> list[str]:
@@ -164,10 +164,16 @@ class TrainingTask(FairseqTask):
         hardware.tune_allocator()
         if model.network.options.restrict_output:
             allow_seen_outputs(model.network, self.plan, self._train_only or self.card.languages)
-        chances = ", ".join(f"{lesson.name} {p:.1%}" for lesson, p in self.plan.late.items())
-        logger.info("chances of drawing a mini-batch: %s", chances)
+        first, last = map(self._describe_chances, (0, max(self.cfg.max_update - 1, 0)))
+        logger.info("chances of drawing a mini-batch: %s", first)
+        if last != first:
+            logger.info("and in the end: %s", last)
         if self.cfg.save_interval_updates > 0:
             logger.info("saving every %d updates, and at the end", self.cfg.save_interval_updates)
+
+    def _describe_chances(self, updates: int) -> str:
+        chances = self.plan.chances(updates)
+        return ", ".join(f"{lesson.name} {chance:.1%}" for lesson, chance in chances.items())
 
     def train_step(
         self, sample: Sample, model: Any, criterion: Any, optimizer: Any, update_num: int, **_: Any

@@ -44,19 +44,22 @@ def make_batch(draw: Draw, network: Network, noise: float) -> Batch:
     batch = Batch.read(lesson.direction, lesson.bitext, draw.lines, network.device)
     if lesson.kind == Kind.AUTOENCODING and noise:
         return Batch(lesson.direction, add_noise(batch.source, noise), batch.target)
-    if not lesson.teacher:
-        return batch
+    return _synthesise(batch, lesson.kind, lesson.teacher, network) if lesson.teacher else batch
+
+
+def _synthesise(real: Batch, kind: Kind, taught_by: Direction, network: Network) -> Batch:
+    """Put a translation in place of the real batch's source (back) or target (forward)."""
     with torch.no_grad():
-        teacher = network.plain(lesson.teacher)
-        banned = network.vocabulary.of(lesson.teacher.target).banned
-        if lesson.kind == Kind.BACK:
-            made, _, target = _translate(teacher, banned, batch.source, batch.target)
-            batch = Batch(lesson.direction, made, target)
+        teacher = network.plain(taught_by)
+        banned = network.vocabulary.of(taught_by.target).banned
+        if kind == Kind.BACK:
+            made, _, target = _translate(teacher, banned, real.source, real.target)
+            batch = Batch(real.direction, made, target)
         else:
             # Taught the greedy text itself, the model would sharpen its own mistakes without end.
-            made, pivot, source = _translate(teacher, banned, batch.target, batch.source)
+            made, pivot, source = _translate(teacher, banned, real.target, real.source)
             features = teacher.features(made, teacher.encode(pivot))
-            batch = Batch(lesson.direction, source, made, features)
+            batch = Batch(real.direction, source, made, features)
     # Some releases of torch would train on those casts of the weights, which pass on no gradient.
     torch.clear_autocast_cache()
     return batch

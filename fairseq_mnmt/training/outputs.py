@@ -17,7 +17,7 @@ _LINES_AT_A_TIME = 5_000
 
 def allow_seen_outputs(network: Network, plan: Plan, languages: Collection[str]) -> None:
     """Add the pieces of the plan's target text to those that these languages already have."""
-    for lesson in plan.late:
+    for lesson in plan.lessons:
         if lesson.teacher is None and lesson.direction.target in languages:
             ids = torch.from_numpy(_pieces_in(lesson.bitext.target))
             network.allow_outputs(lesson.direction.target, ids)

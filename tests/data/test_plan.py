@@ -12,7 +12,7 @@ def store(tmp_path_factory):
 
 def chances(store, **options):
     plan = Plan(store, PlanOptions(**options), max_update=100)
-    return {lesson.name.removesuffix(" parallel"): p for lesson, p in plan.late.items()}
+    return {lesson.name.removesuffix(" parallel"): p for lesson, p in plan.chances(99).items()}
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,7 @@ def test_autoencoding_prefers_monolingual_text(store):
     plan = Plan(store, PlanOptions(autoencode=0.3), 100)
     lessons = {
         lesson.direction.target: (len(lesson.bitext.source), pytest.approx(chance))
-        for lesson, chance in plan.late.items()
+        for lesson, chance in plan.chances(99).items()
         if lesson.kind == Kind.AUTOENCODING
     }
     assert lessons == {"de": (900, 0.1), "en": (900, 0.1), "fr": (33, 0.1)}
@@ -55,7 +55,7 @@ def test_autoencoding_prefers_monolingual_text(store):
 
 def test_synthetic_pairs_leave_their_directions_zero_shot(store):
     plan = Plan(store, PlanOptions(back_translate=0.2, forward_translate=0.1), 100)
-    teachers = {lesson.name: str(lesson.teacher) for lesson in plan.late if lesson.teacher}
+    teachers = {lesson.name: str(lesson.teacher) for lesson in plan.lessons if lesson.teacher}
     assert teachers == {
         "de-fr back-translation": "en-de",
         "fr-de back-translation": "en-fr",
@@ -63,14 +63,35 @@ def test_synthetic_pairs_leave_their_directions_zero_shot(store):
         "fr-de forward translation": "en-de",
     }
     assert list(map(str, plan.supervised)) == ["de-en", "en-de", "en-fr", "fr-en"]
-    assert sum(plan.late.values()) == pytest.approx(1) == sum(plan.early.values())
+    assert sum(plan.chances(0).values()) == pytest.approx(1) == sum(plan.chances(99).values())
+
+
+@pytest.mark.parametrize(
+    ("updates", "shares"),
+    [(29, [0.9, 0.1, 0]), (30, [1, 0, 0]), (59, [1, 0, 0]), (60, [0.6, 0, 0.4])],
+)
+def test_autoencoding_ends_and_synthetic_pairs_start_on_time(store, updates, shares):
+    options = {"autoencode": 0.1, "autoencode_end": 0.3, "back_translate": 0.4}
+    plan = Plan(store, PlanOptions(**options, synthetic_start=0.6), 100)
+    drawn = plan.chances(updates).items()
+    kinds = (Kind.PARALLEL, Kind.AUTOENCODING, Kind.BACK)
+    totals = [sum(p for lesson, p in drawn if lesson.kind == kind) for kind in kinds]
+    assert totals == pytest.approx(shares)
+    assert "--autoencode-end 0.3" in plan.remedies
+
+
+def test_a_run_with_no_set_end_goes_on_autoencoding(store):
+    plan = Plan(store, PlanOptions(autoencode=0.1), max_update=0)
+    assert Kind.AUTOENCODING in {lesson.kind for lesson in plan.chances(10**6)}
+    with pytest.raises(MnmtError, match="--autoencode-end is a fraction of --max-update"):
+        Plan(store, PlanOptions(autoencode=0.1, autoencode_end=0.5), max_update=0)
 
 
 def test_back_translation_needs_no_pivot(tmp_path):
     plan = Plan(
         random_store(tmp_path, {"en-de": 5, "cs-fr": 5}), PlanOptions(back_translate=0.2), 9
     )
-    (lesson,) = [lesson for lesson in plan.late if lesson.name == "de-fr back-translation"]
+    (lesson,) = [lesson for lesson in plan.lessons if lesson.name == "de-fr back-translation"]
     assert str(lesson.teacher) == "fr-de"
     assert lesson.bitext.source is lesson.bitext.target
 
@@ -91,6 +112,8 @@ def test_back_translation_needs_no_pivot(tmp_path):
         ({"autoencode": 1.0}, "--autoencode must"),
         ({"autoencode": 0.5, "back_translate": 0.5}, "must leave a share"),
         ({"autoencode_noise": 0.1}, "needs --autoencode"),
+        ({"autoencode_end": 0.5}, "--autoencode-end needs --autoencode"),
+        ({"autoencode": 0.1, "autoencode_end": 0}, "--autoencode-end must"),
         ({"directions": "de-en,en-de", "back_translate": 0.1}, "no zero-shot direction"),
     ],
 )

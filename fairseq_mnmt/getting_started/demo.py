@@ -21,6 +21,8 @@ TRAINING_FLAGS = {
     "--dropout": "0",
     "--autoencode": "0.2",
     "--autoencode-noise": "0.3",
+    "--autoencode-end": "0.5",
+    "--back-translate": "0.45",
 }
 _LOG_FLAGS = ("--log-format", "simple", "--log-interval", "10")
 _EVALUATIONS = "supervised,zero-shot"  # The others' tables would push the matrix off the screen.

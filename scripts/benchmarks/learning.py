@@ -15,7 +15,7 @@ GOAL = 28
 # Each side's quickest way to the goal among those tried on the validation set: see docs/speed.md.
 _STOCK_TUNED = (
     "--optimizer adam --adam-betas 0.9,0.98 --lr 0.004 --lr-scheduler polynomial_decay "
-    "--warmup-updates 400 --max-tokens 1024 --max-update 2600 --total-num-update 2600"
+    "--warmup-updates 400 --max-tokens 1024 --max-update 2200 --total-num-update 2200"
 )
 _OURS_TUNED = (
     "--lr 0.011 --momentum 0.85 --weight-decay 0.05 --warmup-updates 50 --decay-fraction 0.7 "

@@ -19,7 +19,7 @@ _STOCK_TUNED = (
 )
 _OURS_TUNED = (
     "--lr 0.011 --momentum 0.85 --weight-decay 0.05 --warmup-updates 50 --decay-fraction 0.7 "
-    "--max-tokens 512 --update-freq 2 --max-update 1250"
+    "--max-tokens 800 --update-freq 2 --max-update 870"
 )
 
 _ADAM_UPDATES = 1600

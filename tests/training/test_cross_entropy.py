@@ -11,7 +11,7 @@ from fairseq_mnmt.training import cross_entropy as module
 @pytest.mark.parametrize("restricted", [False, True])
 @pytest.mark.parametrize("smoothing", [0.0, 0.1])
 def test_loss_and_gradients_equal_fairseqs(smoothing, restricted, monkeypatch):
-    monkeypatch.setitem(module._LOGITS_AT_A_TIME, "cpu", 1)  # several chunks
+    monkeypatch.setattr(module, "_CPU_LOGITS", 1)  # several chunks
     network = networks.network("mnmt_attn", restrict_output=restricted).double()
     source, target = networks.sentences(*range(2, 30)), networks.sentences(*range(29, 1, -1))
     labels = target

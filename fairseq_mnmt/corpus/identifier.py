@@ -3,9 +3,9 @@
 from collections.abc import Collection, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
+from typing import Any
 
 import numpy as np
-from langid import langid
 
 # langid's features are byte n-grams up to this length. The state of its automaton therefore
 # depends on the last few bytes alone, and every position of a text can be stepped at once.
@@ -14,8 +14,10 @@ _LINES_AT_ONCE = 256  # Bounds the (bytes, languages) array of scores.
 
 
 @cache
-def load_in_background() -> Future[langid.LanguageIdentifier]:
+def load_in_background() -> Future[Any]:
     """Start unpacking langid's model, which takes seconds and can overlap with other work."""
+    from langid import langid  # Most runs of `mnmt prepare` never need it.
+
     return ThreadPoolExecutor(1).submit(langid.LanguageIdentifier.from_modelstring, langid.model)
 
 

@@ -88,7 +88,9 @@ class Judge:
             self._mark(reasons, Reason.OVERLAP, is_held_out)
         if Reason.LANGUAGE in self._cleaning.steps:
             for language, column in zip(block.languages, columns, strict=True):
-                is_other = in_other_language(column, language, self._languages)
+                # Dropped lines may be huge, and langid's memory grows with its text.
+                lines = [x if r == KEPT else "" for x, r in zip(column, reasons, strict=True)]
+                is_other = in_other_language(lines, language, self._languages)
                 self._mark(reasons, Reason.LANGUAGE, is_other)
         return Verdicts(reasons, fingerprints(map("\n".join, zip(*columns, strict=True))))
 

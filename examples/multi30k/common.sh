@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2034
 # What run.sh and compare.sh share: the recipe's settings, and its steps.
 
-# Two mini-batches of 1,024 tokens an update. All of this was tuned on the validation set.
+# Two mini-batches of 1,024 tokens an update. The settings were chosen on the validation set.
 UPDATES=2400
 BASE=(
     --model-size tiny --dropout 0 --max-tokens 1024 --update-freq 2 --max-update "$UPDATES"

@@ -1,5 +1,7 @@
 # shellcheck shell=bash disable=SC2034
-# What run.sh and compare.sh share: the recipe's settings, and its steps.
+# What the recipe and the comparisons share: the recipe's settings, and its steps.
+
+ARCHS=(prepend emb attn dec cpg)
 
 # Two mini-batches of 1,024 tokens an update. The settings were chosen on the validation set.
 UPDATES=2400

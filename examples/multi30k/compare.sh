@@ -1,11 +1,13 @@
 #!/usr/bin/env bash
-# Runs one comparison on Multi30k, and leaves its models and report under OUT_DIR/STUDY.
+# Runs one comparison on Multi30k, and leaves its report in OUT_DIR/STUDY/report.
 # Further flags go to every fairseq-train. A second run goes on from the first.
+# Studies in one OUT_DIR train a model that they have in common once, so give them the same flags.
 set -euo pipefail
 
-studies='pivot|thirds|remedies|plain|autoencoding|baselines|generator'
+studies='pivot|thirds|plain|autoencoding|remedies|baselines-100|baselines-10|baselines-1|generator'
 if [[ $# -lt 3 || $1 == -* || $2 == -* || ! $3 =~ ^($studies)$ ]]; then
-    echo "usage: $0 CORPUS_DIR|download OUT_DIR $studies [fairseq-train flags]" >&2
+    echo "usage: $0 CORPUS_DIR|download OUT_DIR STUDY [fairseq-train flags]" >&2
+    echo "STUDY is one of: ${studies//|/ }" >&2
     exit 2
 fi
 corpus=$1 out=$2 study=$3
@@ -14,26 +16,33 @@ extra=("$@")
 # shellcheck source=examples/multi30k/common.sh
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 
-ARCHS=(prepend emb attn dec cpg)
 AUTOENCODE=(--autoencode 0.15 --autoencode-noise 0.2)
-data=$out/data folder=$out/$study checkpoint=checkpoint_last.pt systems=()
+NO_ROUND_TRIPS=(--evaluations "supervised,zero-shot,through-english")
+folder=$out/$study data=$out/data models=$out/models checkpoint=checkpoint_last.pt systems=()
 
 # system NAME FLAGS
 system() {
-    train "$data" "$folder/$1" "${@:2}" "${extra[@]}"
-    systems+=("$1=$folder/$1/$checkpoint")
+    prepare "$data"
+    train "$data" "$models/$1" "${@:2}" "${extra[@]}"
+    systems+=("$1=$models/$1/$checkpoint")
 }
 
+# report FLAGS
 report() {
-    mnmt evaluate "${systems[@]}" --testpref "$corpus/test" --destdir "$folder/report"
-    systems=()
+    mnmt evaluate "${systems[@]}" --testpref "$corpus/test" --destdir "$folder/report" "$@"
+}
+
+# other_text FLAGS: the study's models share nothing with the other studies'.
+other_text() {
+    data=$folder/data models=$folder/models
+    prepare "$data" "$@"
 }
 
 # With no synthetic pairs to make, the plain model gets through a quarter more updates in the time.
 pivot() {
-    system recipe --arch mnmt_prepend "${REMEDIES[@]}"
-    system plain --arch mnmt_prepend --restrict-output --max-update $((UPDATES * 5 / 4))
-    report
+    system prepend-remedies --arch mnmt_prepend "${REMEDIES[@]}"
+    system prepend-restricted --arch mnmt_prepend --restrict-output --max-update $((UPDATES * 5 / 4))
+    report "${NO_ROUND_TRIPS[@]}"
 }
 
 # Each pair gets its own third of the lines, so no English sentence links two other languages.
@@ -46,58 +55,61 @@ thirds() {
         done
         remainder=$((remainder + 1))
     done
-    data=$folder/data
-    prepare "$data" --trainpref "$folder/text/train"
+    other_text --trainpref "$folder/text/train"
     pivot
 }
 
-# every_arch FLAGS
+# every_arch NAME_SUFFIX FLAGS
 every_arch() {
     local arch
     for arch in "${ARCHS[@]}"; do
-        system "$arch" --arch "mnmt_$arch" "$@"
+        system "$arch$1" --arch "mnmt_$arch" "${@:2}"
     done
     report
 }
 
-remedies() { every_arch "${REMEDIES[@]}"; }
-plain() { every_arch; }
-autoencoding() { every_arch "${AUTOENCODE[@]}"; }
+plain() { every_arch ""; }
+autoencoding() { every_arch -autoencoding "${AUTOENCODE[@]}"; }
+remedies() { every_arch -remedies "${REMEDIES[@]}"; }
 
-# CPG beside a model for each direction and a universal one, on less and less parallel text.
+# baselines FLAGS: CPG beside a universal model and a model for each direction.
 baselines() {
-    local fraction direction arch
-    local early=(--best-checkpoint-metric bleu --save-interval-updates 100 --patience 3)
-    checkpoint=checkpoint_best.pt
-    for fraction in 1 0.1 0.01; do
-        folder=$out/$study/parallel-$fraction
-        data=$folder/data
-        prepare "$data" --keep-fraction "$fraction"
-        for direction in en-de de-en en-fr fr-en en-cs cs-en; do
-            train "$data" "$folder/pairwise/$direction" --arch mnmt_prepend \
-                --directions "$direction" "${early[@]}" "${extra[@]}"
-        done
-        for arch in prepend cpg; do
-            system "$arch" --arch "mnmt_$arch" "${early[@]}"
-            system "$arch-autoencoding" --arch "mnmt_$arch" "${AUTOENCODE[@]}" "${early[@]}"
-        done
-        systems+=("pairwise=$folder/pairwise")
-        report
+    local arch direction
+    for arch in prepend cpg; do
+        system "$arch" --arch "mnmt_$arch" "$@"
+        system "$arch-autoencoding" --arch "mnmt_$arch" "${AUTOENCODE[@]}" "$@"
     done
+    for direction in en-de de-en en-fr fr-en en-cs cs-en; do
+        train "$data" "$models/pairwise/$direction" --arch mnmt_prepend --directions "$direction" \
+            --best-checkpoint-metric bleu "$@" "${extra[@]}"
+    done
+    systems+=("pairwise=$models/pairwise")
+    report "${NO_ROUND_TRIPS[@]}"
 }
 
-# The size M of a language vector, the rank M' of controlled sharing, and the paper's backbone.
+# low_resource FRACTION: the rest of the text is monolingual.
+low_resource() {
+    other_text --keep-fraction "$1"
+    checkpoint=checkpoint_best.pt
+    baselines --best-checkpoint-metric bleu --save-interval-updates 100 --patience 3
+}
+
+baselines-100() { baselines; }
+baselines-10() { low_resource 0.1; }
+baselines-1() { low_resource 0.01; }
+
+# The size M of a language vector (8), the rank M' of controlled sharing, and the paper's backbone.
 generator() {
     local size rank
-    for size in 2 8 32; do
-        system "m$size" --arch mnmt_cpg --language-dim "$size"
+    system cpg --arch mnmt_cpg
+    for size in 2 32; do
+        system "cpg-m$size" --arch mnmt_cpg --language-dim "$size"
     done
     for rank in 1 2 4; do
-        system "m8-rank$rank" --arch mnmt_cpg --generator-rank "$rank"
+        system "cpg-rank$rank" --arch mnmt_cpg --generator-rank "$rank"
     done
-    system lstm --arch mnmt_cpg --backbone lstm
-    report
+    system cpg-lstm --arch mnmt_cpg --backbone lstm
+    report "${NO_ROUND_TRIPS[@]}"
 }
 
-[[ $study =~ ^(thirds|baselines)$ ]] || prepare "$data"
 "$study"

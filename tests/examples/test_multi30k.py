@@ -28,6 +28,10 @@ def systems(report):
     return {system["name"]: " ".join(system["remedies"]) for system in results["systems"]}
 
 
+def scored(evaluation):
+    return [Path(arg.partition("=")[2]) for arg in evaluation.args if "=" in arg]
+
+
 def test_the_recipe_runs_to_the_report_with_the_users_flags(run_script, corpus, tmp_path):
     args = ["multi30k/run.sh", corpus, tmp_path, *SMALLER]
     done = run_script(*args, handle=lambda command: command.run())
@@ -46,8 +50,8 @@ def test_no_english_sentence_is_in_two_thirds(run_script, corpus, tmp_path):
     assert [len(side) for side in sides] == [LINES // 3] * 3
     assert len({tuple(ids) for side in sides for ids in side}) == LINES
     remedies = systems(tmp_path / "thirds/report")
-    assert "--back-translate" in remedies["recipe"]
-    assert remedies["plain"] == "--restrict-output"
+    assert "--back-translate" in remedies["prepend-remedies"]
+    assert remedies["prepend-restricted"] == "--restrict-output"
 
 
 @pytest.mark.parametrize(
@@ -70,18 +74,51 @@ def test_the_five_architectures_are_trained_alike(
         for run in runs
     } == {("2", "2400", autoencodes, back_translates)}
     (evaluation,) = done.of("mnmt", "evaluate")
-    assert evaluation.args[1:6] == [f"{a}={tmp_path / study / a}/checkpoint_last.pt" for a in ARCHS]
+    assert scored(evaluation) == [Path(run["--save-dir"], "checkpoint_last.pt") for run in runs]
 
 
-def test_each_share_of_the_text_gets_its_own_baselines_and_report(run_script, corpus, tmp_path):
-    done = run_script("multi30k/compare.sh", corpus, tmp_path, "baselines")
-    folders = [tmp_path / f"baselines/parallel-{share}" for share in ("1", "0.1", "0.01")]
-    assert [c["--keep-fraction"] for c in done.of("mnmt", "prepare")] == ["1", "0.1", "0.01"]
-    for folder, evaluation in zip(folders, done.of("mnmt", "evaluate"), strict=True):
-        runs = done.of("fairseq-train", str(folder / "data"))
-        assert len({run["--save-dir"] for run in runs}) == 6 + 4
-        paths = [Path(arg.partition("=")[2]) for arg in evaluation.args if "=" in arg]
-        assert len(paths) == 5 and all(folder in path.parents for path in paths)
+@pytest.mark.parametrize(
+    ("percent", "fraction", "patience", "checkpoint"),
+    [(100, None, None, "last"), (10, "0.1", "3", "best"), (1, "0.01", "3", "best")],
+)
+def test_only_the_low_resource_baselines_stop_early(
+    run_script, corpus, tmp_path, percent, fraction, patience, checkpoint
+):
+    done = run_script("multi30k/compare.sh", corpus, tmp_path, f"baselines-{percent}")
+    prepared = done.of("mnmt", "prepare")[0]
+    assert prepared["--keep-fraction"] == fraction
+    runs = done.of("fairseq-train")
+    assert {(run.args[0], run["--patience"]) for run in runs} == {(prepared["--destdir"], patience)}
+    shared, pairwise = runs[:4], runs[4:]
+    assert len({run["--directions"] for run in pairwise}) == 6
+    (evaluation,) = done.of("mnmt", "evaluate")
+    assert scored(evaluation) == [
+        *(Path(run["--save-dir"], f"checkpoint_{checkpoint}.pt") for run in shared),
+        *{Path(run["--save-dir"]).parent for run in pairwise},
+    ]
+
+
+def test_studies_share_a_model_exactly_when_they_train_it_alike(run_script, corpus, tmp_path):
+    studies = run_script("multi30k/compare.sh").output.partition("one of:")[2].split()
+    folders, settings = [], []
+    for study in studies:
+        done = run_script("multi30k/compare.sh", corpus, tmp_path, study)
+        assert done.status == 0 and done.of("mnmt", "evaluate"), done.output
+        for run in done.of("fairseq-train"):
+            folders.append(run["--save-dir"])
+            settings.append(tuple(arg for arg in run.args if arg != run["--save-dir"]))
+    pairs = set(zip(folders, settings, strict=True))
+    assert len(set(folders)) == len(set(settings)) == len(pairs) < len(folders)
+
+
+def test_the_generator_study_varies_one_thing_at_a_time(run_script, corpus, tmp_path):
+    runs = run_script("multi30k/compare.sh", corpus, tmp_path, "generator").of("fairseq-train")
+    assert [(r["--language-dim"], r["--generator-rank"], r["--backbone"]) for r in runs] == [
+        (None, None, None),
+        *((size, None, None) for size in ("2", "32")),
+        *((None, rank, None) for rank in ("1", "2", "4")),
+        (None, None, "lstm"),
+    ]
 
 
 def test_an_unknown_study_gets_the_usage(run_script, corpus, tmp_path):

@@ -36,6 +36,7 @@ _WORKING = {
         distributed_port distributed_no_spawn heartbeat_timeout bucket_cap_mb""",
     "validate": "model_overrides",
     "validate generate interactive": "path",
+    # --sacrebleu and --unkpen ask for what holds anyway.
     "generate interactive": """
         source_lang target_lang pivot_lang beam nbest lenpen unnormalized unkpen sacrebleu
         post_process min_len max_len_a max_len_b no_repeat_ngram_size

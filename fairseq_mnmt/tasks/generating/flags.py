@@ -10,17 +10,13 @@ from omegaconf import DictConfig
 from fairseq_mnmt.decoding.search import Search
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.flags import spell
+from fairseq_mnmt.tasks.command_line.effects import COMMANDS_OF, REASON_TO_IGNORE
 from fairseq_mnmt.tasks.generating.scorers import BLEU, PIVOT, ROUND_TRIP
 
-# --sacrebleu and --unkpen ask for what holds anyway. fairseq sets no_seed_provided itself.
-_HONOURED = {
-    *("beam", "nbest", "lenpen", "unnormalized", "sacrebleu", "unkpen", "no_seed_provided"),
-    *("min_len", "max_len_a", "max_len_b", "no_repeat_ngram_size", "score_reference"),
-    *("sampling", "sampling_topk", "sampling_topp", "temperature"),
-}
 # Our limits are not fairseq's, so even its default values must be noticed if they are typed.
 _LENGTH_FLAGS = ("max_len_a", "max_len_b")
 _NO_LIMIT = -1
+_ACCEPTED = COMMANDS_OF.keys() | REASON_TO_IGNORE.keys()
 _FAIRSEQ_DEFAULTS = asdict(GenerationConfig())
 _PRECISIONS = {
     **dict.fromkeys(["fp16", "memory_efficient_fp16"], "float16"),
@@ -29,7 +25,7 @@ _PRECISIONS = {
 
 # Each flag that is refused, with the value that it has when it is not given.
 REFUSED: dict[str, Any] = {
-    **{name: value for name, value in _FAIRSEQ_DEFAULTS.items() if name not in _HONOURED},
+    **{name: value for name, value in _FAIRSEQ_DEFAULTS.items() if name not in _ACCEPTED},
     **dict.fromkeys(["bpe", "tokenizer"]),
     "amp": False,
     "model_overrides": "{}",

@@ -13,6 +13,7 @@ from statistics import fmean
 import numpy as np
 from tabulate import tabulate
 
+from fairseq_mnmt.errors import MnmtError, reporting_os_errors
 from fairseq_mnmt.evaluation.results import SIMILARITY, Evaluation, Results
 from fairseq_mnmt.languages import Direction
 
@@ -37,11 +38,14 @@ def main() -> None:
     parser.add_argument("--metric", default="bleu")
     parser.add_argument("--systems", nargs="+", help="default: all")
     args = parser.parse_args()
-    if not args.results.is_file():
-        parser.error(f"{args.results} is not a file")
+    try:
+        with reporting_os_errors():
+            results = Results.read(args.results)
+    except MnmtError as error:
+        parser.error(str(error))
 
     scores: dict[Evaluation, dict[Direction, Scores]] = defaultdict(lambda: defaultdict(dict))
-    for cell in Results.read(args.results).cells:
+    for cell in results.cells:
         if not cell.supervised and cell.system in (args.systems or [cell.system]):
             estimate = cell.scores.get(SIMILARITY) or cell.scores[args.metric]
             scores[cell.evaluation][cell.direction][cell.system] = estimate.score

@@ -90,8 +90,8 @@ def compare(
         values = [reading.value for reading in taken]
         ratio = median(values) / peer if unit.endswith("/s") else peer / median(values)
         cells = [name, _number(median(values)), f"{_number(min(values))} to {_number(max(values))}"]
-        middle = sorted(taken)[len(taken) // 2]
-        cells += [f"{ratio:.2f}", f"{max(r.megabytes for r in taken):,.0f}", middle.note]
+        notes = "; ".join(dict.fromkeys(reading.note for reading in taken))
+        cells += [f"{ratio:.2f}", f"{max(r.megabytes for r in taken):,.0f}", notes]
         print(f"| {' | '.join(cells)} |", flush=True)
 
 

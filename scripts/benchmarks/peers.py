@@ -5,6 +5,7 @@ import re
 import shlex
 from abc import ABC, abstractmethod
 from functools import partial
+from random import Random
 from statistics import fmean
 
 import torch
@@ -43,10 +44,17 @@ class Peer(ABC):
     def search(self, beam: int) -> Decoded:
         """From the pieces of its `input`, to pieces."""
 
-    def race(self) -> Reading:
-        self._write("src", self._sources("train", SUPERVISED))
-        self._write("tgt", [x for _, code in SUPERVISED for x in self._cut("train", code)])
+    def prepare(self) -> None:
+        """The pairs are shuffled: eole only sorts by length, so a batch would be one direction."""
+        targets = [line for _, code in SUPERVISED for line in self._cut("train", code)]
+        pairs = list(zip(self._sources("train", SUPERVISED), targets, strict=True))
+        Random(1).shuffle(pairs)
+        self._write("src", [source for source, _ in pairs])
+        self._write("tgt", [target for _, target in pairs])
         self.shop.run(f"rm -rf {self.name}; mkdir {self.name}")
+
+    def race(self) -> Reading:
+        self.prepare()
         training = self.train()
         lines = self._translate("valid", SUPERVISED, 5).lines
         size = len(lines) // len(SUPERVISED)
@@ -76,7 +84,7 @@ class Peer(ABC):
 
 
 class Marian(Peer):
-    """It is post-norm: with pre-norm, this version's search disagrees with its own scorer."""
+    """With pre-norm, the search of its older `--type transformer` disagrees with its scorer."""
 
     name, requirements = "marian", "pymarian==1.12.42"
     rate, updates = 0.002, 2400
@@ -86,10 +94,12 @@ class Marian(Peer):
         self._write("txt", ["</s>", "<unk>", *self.pieces])
         return self.shop.run(
             f"{self.programs}/pymarian {self._COMMON} --train-sets marian.src marian.tgt --seed 1 "
-            f"--model marian/model.npz --type transformer --dim-emb {_TINY.width} "
+            f"--model marian/model.npz --type transformer-new --dim-emb {_TINY.width} "
             f"--enc-depth {_TINY.layers} --dec-depth {_TINY.layers} --tied-embeddings-all "
             f"--transformer-heads {_TINY.heads} --transformer-dim-ffn {_TINY.feed_forward} "
-            "--transformer-ffn-activation relu --label-smoothing 0.1 "
+            "--transformer-preprocess n --transformer-postprocess da "
+            "--transformer-postprocess-top n --transformer-ffn-activation relu "
+            "--label-smoothing 0.1 "
             "--cost-type ce-mean-words --clip-norm 0 --optimizer-params 0.9 0.98 1e-8 --sync-sgd "
             "--mini-batch-words 1024 --maxi-batch 1000 --shuffle-in-ram --workspace 512 "
             f"--learn-rate {self.rate} --lr-warmup 400 --lr-decay-inv-sqrt 400 "
@@ -144,7 +154,9 @@ class Eole(Peer):
             "decay_method": "cosine",
             "warmup_steps": 400,
             "max_grad_norm": 0,
-            "param_init_method": "xavier_uniform",
+            "param_init_method": "normal",  # Xavier's leaves the embeddings too small to learn.
+            "param_init": _TINY.width**-0.5,
+            "log_attention_entropy": False,
             "label_smoothing": 0.1,
             "dropout": [0],
             "attention_dropout": [0],

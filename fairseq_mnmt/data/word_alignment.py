@@ -29,6 +29,10 @@ class Links(NamedTuple):
     target: np.ndarray
     counts: np.ndarray
 
+    @property
+    def reverse(self) -> "Links":
+        return Links(self.target, self.source, self.counts)
+
 
 def align(bitext: Bitext, cells: int, seed: int) -> Links:
     """Align a sample of lines both ways, and average the two.
@@ -75,15 +79,26 @@ def cells_for_each(pairs: int) -> int:
     return max(_CELLS_IN_ALL // pairs, _LEAST_CELLS)
 
 
-def main_links(found: Sequence[Links]) -> Links:
-    """Add up the links, and keep each source piece's few strongest, sorted by that piece."""
+def main_links(found: Sequence[Links], most: int = _MAIN_LINKS) -> Links:
+    """Add up the links, and keep each source piece's `most` strongest, sorted by that piece."""
     source, target, counts = map(np.concatenate, zip(*found, strict=True))
     base = int(target.max(initial=0)) + 1
     keys, places = np.unique(source * base + target, return_inverse=True)
     counts, (source, target) = np.bincount(places, counts), np.divmod(keys, base)
     order = np.lexsort((-counts, source))
-    main = order[np.arange(len(order)) - np.searchsorted(source, source) < _MAIN_LINKS]
+    main = order[np.arange(len(order)) - np.searchsorted(source, source) < most]
     return Links(source[main], target[main], counts[main])
+
+
+def chained(first: Links, second: Links, most: int) -> Links:
+    """Links by way of a third language, along each piece's `most` strongest. Pairs may repeat."""
+    shares = second.counts / np.bincount(second.source, second.counts)[second.source]
+    first, second = (main_links([each], most) for each in (first, second._replace(counts=shares)))
+    starts, ends = (np.searchsorted(second.source, first.target, x) for x in ("left", "right"))
+    rows, onward = _spans(starts, ends - starts)
+    return Links(
+        first.source[rows], second.target[onward], first.counts[rows] * second.counts[onward]
+    )
 
 
 def _sample(bitext: Bitext, cells: int, seed: int) -> np.ndarray:
@@ -105,6 +120,11 @@ def _cells(source_lengths: np.ndarray, target_lengths: np.ndarray) -> tuple[np.n
     """For each cell, the index of its source token and of its target token."""
     widths = target_lengths.repeat(source_lengths)  # for each source token
     first_targets = (np.cumsum(target_lengths) - target_lengths).repeat(source_lengths)
-    in_source = np.arange(len(widths)).repeat(widths)
-    shifts = first_targets - (np.cumsum(widths) - widths)
-    return in_source, np.arange(len(in_source)) + shifts.repeat(widths)
+    return _spans(first_targets, widths)
+
+
+def _spans(starts: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each index in each span, the span's number and that index."""
+    spans = np.arange(len(sizes)).repeat(sizes)
+    shifts = starts - (np.cumsum(sizes) - sizes)
+    return spans, np.arange(len(spans)) + shifts.repeat(sizes)

@@ -15,6 +15,7 @@ from translating import EXPORT, Decoded, at_equal_bleu, decode_ours, ensure_expo
 from workshop import CORES, LANGUAGES, SUPERVISED, Workshop
 
 from fairseq_mnmt.data.vocabulary import SPECIAL_PIECES
+from fairseq_mnmt.decoding.ctranslate import SHORTLIST
 from fairseq_mnmt.models.options import SIZES
 
 _TINY = SIZES["tiny"]
@@ -41,8 +42,12 @@ class Peer(ABC):
     def train(self) -> Finished: ...
 
     @abstractmethod
-    def search(self, beam: int) -> Decoded:
+    def search(self, beam: int, flags: str) -> Decoded:
         """From the pieces of its `input`, to pieces."""
+
+    def shortcuts(self) -> str:
+        """The flags that make it decode German into English soonest, perhaps at a cost in BLEU."""
+        return ""
 
     def prepare(self) -> None:
         """The pairs are shuffled: eole only sorts by length, so a batch would be one direction."""
@@ -65,11 +70,13 @@ class Peer(ABC):
         return whole(training, f"validation {verdict(bleu, GOAL)}")
 
     def decode(self, split: str, beam: int) -> Decoded:
-        return self._translate(split, [("de", "en")], beam)
+        return self._translate(split, [("de", "en")], beam, self.shortcuts())
 
-    def _translate(self, split: str, directions: list[tuple[str, str]], beam: int) -> Decoded:
+    def _translate(
+        self, split: str, directions: list[tuple[str, str]], beam: int, flags: str = ""
+    ) -> Decoded:
         self._write("input", self._sources(split, directions))
-        decoded, segmenter = self.search(beam), self.shop.segmenter
+        decoded, segmenter = self.search(beam, flags), self.shop.segmenter
         ids = [[segmenter.ids.get(piece, 0) for piece in line.split()] for line in decoded.lines]
         return decoded._replace(lines=list(map(segmenter.decode, ids)))
 
@@ -87,7 +94,7 @@ class Marian(Peer):
     """With pre-norm, the search of its older `--type transformer` disagrees with its scorer."""
 
     name, requirements = "marian", "pymarian==1.12.42"
-    rate, updates = 0.002, 2400
+    rate, updates = 0.004, 2800
     _COMMON = f"--vocabs marian.txt marian.txt --cpu-threads {CORES}"
 
     def train(self) -> Finished:
@@ -106,10 +113,18 @@ class Marian(Peer):
             f"--exponential-smoothing 0.01 --after {self.updates}u"
         )
 
-    def search(self, beam: int) -> Decoded:
+    def shortcuts(self) -> str:
+        """It gets int8 weights and our export's shortlist. The tag brings the commonest pieces."""
+        rows = (self.shop.folder / EXPORT / "to_en" / SHORTLIST).read_text().splitlines()
+        lists = dict(row.split("\t") for row in rows)
+        lists["<2en>"] = lists.pop("")
+        self._write("lex", [f"{to} {piece} 1" for piece in lists for to in lists[piece].split()])
+        return "--optimize --gemm-type packed8 --shortlist marian.lex 2 200"
+
+    def search(self, beam: int, flags: str) -> Decoded:
         flags = (
             f"{self._COMMON} --models marian/model.npz --beam-size {beam} --normalize 1 --quiet "
-            "--mini-batch 64 --maxi-batch 100 --maxi-batch-sort src --workspace 256"
+            f"--mini-batch 16 --maxi-batch 100 --maxi-batch-sort src --workspace 256 {flags}"
         )
         command = f"{self.programs}/{script('time_marian.py')} marian.input {shlex.quote(flags)}"
         return Decoded.read(self.shop.run(command))
@@ -118,7 +133,7 @@ class Marian(Peer):
 class Eole(Peer):
     name = "eole"  # It imports aiohttp without requiring it.
     requirements = f"eole==0.6.4 aiohttp torch=={torch.__version__.partition('+')[0]}"
-    rate, updates = 0.004, 2400
+    rate, updates = 0.004, 2700
 
     def train(self) -> Finished:
         self._write("vocab", [f"{piece}\t1" for piece in self.pieces])
@@ -166,11 +181,11 @@ class Eole(Peer):
         self._write("yaml", [json.dumps(config | {"model": model, "training": training})])
         return self.shop.run(f"{self.programs}/eole train -config eole.yaml")
 
-    def search(self, beam: int) -> Decoded:
+    def search(self, beam: int, flags: str) -> Decoded:
         finished = self.shop.run(
             f"{self.programs}/eole predict -model_path eole -src eole.input -output eole.output "
             f"-beam_size {beam} -batch_type tokens -batch_size 2000 -max_length_ratio 3 "
-            "-self_attn_backend pytorch -compute_dtype fp32 -report_time"
+            f"-self_attn_backend pytorch -compute_dtype fp32 -report_time {flags}"
         )
         seconds = re.findall(r"(?:Step 0 time|including all) \(s\): ([\d.]+)", finished.output)
         lines = (self.shop.folder / "eole.output").read_text().splitlines()

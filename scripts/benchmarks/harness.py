@@ -5,8 +5,6 @@ import os
 import shlex
 import subprocess
 import sys
-import tempfile
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,25 +27,17 @@ class Finished:
 def run(command: str, folder: Path) -> Finished:
     """Run a shell command in `folder`, with this Python's programs first on the path."""
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    with tempfile.TemporaryFile("w+") as log:
-        start = time.perf_counter()
-        process = subprocess.Popen(
-            ["bash", "-ec", command],
-            cwd=folder,
-            env=os.environ | {"PATH": path},
-            stdout=log,
-            stderr=log,
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        process.returncode = os.waitstatus_to_exitcode(status)
-        log.seek(0)
-        output = log.read()
-    if process.returncode:
-        sys.exit(f"This failed: {command}\n{output[-3000:]}")
-    return Finished(
-        seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10), output
+    done = subprocess.run(
+        [sys.executable, Path(__file__).with_name("measure.py"), command],
+        cwd=folder,
+        env=os.environ | {"PATH": path},
+        capture_output=True,
+        text=True,
     )
+    if done.returncode:
+        sys.exit(f"This failed: {command}\n{done.stderr[-3000:]}")
+    seconds, megabytes = map(float, done.stdout.split())
+    return Finished(seconds, megabytes, done.stderr)
 
 
 def script(name: str) -> str:

@@ -94,7 +94,7 @@ class Marian(Peer):
     """With pre-norm, the search of its older `--type transformer` disagrees with its scorer."""
 
     name, requirements = "marian", "pymarian==1.12.42"
-    rate, updates = 0.004, 2600
+    rate, updates = 0.004, 2300
     _COMMON = f"--vocabs marian.txt marian.txt --cpu-threads {CORES}"
 
     def train(self) -> Finished:
@@ -133,7 +133,7 @@ class Marian(Peer):
 class Eole(Peer):
     name = "eole"  # It imports aiohttp without requiring it.
     requirements = f"eole==0.6.4 aiohttp torch=={torch.__version__.partition('+')[0]}"
-    rate, updates = 0.004, 2500
+    rate, updates = 0.004, 2550
 
     def train(self) -> Finished:
         self._write("vocab", [f"{piece}\t1" for piece in self.pieces])

@@ -70,7 +70,7 @@ def reading(shop: Workshop, decode: Decode, beam: int, goal: float = 0) -> Readi
 
 def matrix(shop: Workshop, repeats: int) -> None:
     """The 12 direct translations at beam 5, as whole commands."""
-    ensure_models(shop)
+    ensure_export(shop)
     shop.prepare_stock_zero_shot()
 
     def stock() -> Reading:
@@ -86,6 +86,7 @@ def matrix(shop: Workshop, repeats: int) -> None:
         "a loop of fairseq-generate": stock,
         "mnmt evaluate": partial(ours, "ours"),
         "mnmt evaluate --int8": partial(ours, "ours --int8"),
+        "mnmt evaluate on an export": partial(ours, EXPORT),
         "mnmt export, then evaluate": partial(ours, "scratch-export", _export("scratch-export")),
     }
     compare("The matrix of 12 directions", "seconds", contestants, repeats)

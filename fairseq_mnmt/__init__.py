@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from fairseq_mnmt.decoding.translator import Translator
     from fairseq_mnmt.errors import MnmtError
 
+__version__ = "0.3.0"
 __all__ = ["MnmtError", "Translator", "evaluate", "prepare", "score", "train"]
 
 # Imported on first use, so that commands which need no model do not wait for torch.

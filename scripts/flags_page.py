@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import fields
 from typing import Any
 
-from fairseq_mnmt.cli.main import COMMANDS, module_of
-from fairseq_mnmt.flags import spell
+from fairseq_mnmt.cli.main import COMMANDS, command_of, module_of
+from fairseq_mnmt.flags import add_flags, spell
 from fairseq_mnmt.models.options import ModelOptions
 from fairseq_mnmt.models.schemes import SCHEMES
 from fairseq_mnmt.tasks.plugin_flags import task_config
@@ -35,7 +35,10 @@ def dataclass_rows(config: Any) -> list[Row]:
 
 def command_rows(command: str) -> Iterator[Row]:
     parser = argparse.ArgumentParser(add_help=False)
-    module_of(command).add_arguments(parser)
+    if hasattr(module_of(command), "add_arguments"):
+        module_of(command).add_arguments(parser)
+    else:
+        add_flags(parser, command_of(command)[1])
     for action in parser._actions:
         value = "" if action.nargs == 0 else action.metavar or action.dest.upper()
         value = " ".join(value) if isinstance(value, tuple) else value
@@ -58,7 +61,7 @@ def sections() -> Iterator[tuple[str, list[Row]]]:
 
 
 def line(name: str, default: Any, text: str) -> str:
-    if not (default is False or default in (None, "", []) or "(default" in text):
+    if not (default is False or default in (None, "", [], argparse.SUPPRESS) or "(default" in text):
         text += f" (default: {default})"
     cells = [cell.replace("|", r"\|") for cell in (f"`{name}`", text)]
     return f"| {' | '.join(cells)} |"

@@ -1,17 +1,19 @@
-"""The `mnmt` command. Each subcommand is a module with `add_arguments(parser)` and `run(args)`."""
+"""The `mnmt` command. A subcommand is a function of one dataclass, whose fields are its flags."""
 
 import argparse
 import logging
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
-from importlib.metadata import version
 from keyword import iskeyword
 from types import ModuleType
+from typing import Any
 
+from fairseq_mnmt import __version__
 from fairseq_mnmt.cli.streams import ReaderLeft, guard_streams
 from fairseq_mnmt.errors import MnmtError, reporting_os_errors
+from fairseq_mnmt.flags import add_flags, from_keywords
 
 COMMANDS = {
     "demo": "prepare, train and evaluate a model on the built-in corpus",
@@ -31,9 +33,22 @@ COMMANDS = {
 }
 
 
+# The module of each command that does not have one of its own name.
+_MODULES: dict[str, str] = {}
+
+
 def module_of(command: str) -> ModuleType:
-    name = command.replace("-", "_") + "_" * iskeyword(command)
-    return import_module(f"fairseq_mnmt.cli.{name}")
+    return import_module(f"fairseq_mnmt.cli.{_MODULES.get(command, _identifier(command))}")
+
+
+def _identifier(command: str) -> str:
+    return command.replace("-", "_") + "_" * iskeyword(command)
+
+
+def command_of(name: str) -> tuple[Callable[[Any], None], type]:
+    """Its function, such as `run_score_pairs`, and the class of that function's options."""
+    run = getattr(module_of(name), f"run_{name.replace('-', '_')}")
+    return run, run.__annotations__["options"]
 
 
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
@@ -41,14 +56,17 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
         prog="mnmt",
         description="Many-to-many translation. Train with `fairseq-train --task mnmt`.",
     )
-    parser.add_argument("--version", action="version", version=version("fairseq_mnmt"))
+    parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if argv and argv[0] == name:  # Only the chosen command pays for its imports.
             module = module_of(name)
-            module.add_arguments(command)
-            command.set_defaults(run=module.run)
+            if hasattr(module, "add_arguments"):
+                module.add_arguments(command)
+                command.set_defaults(run=module.run)
+            else:
+                add_flags(command, command_of(name)[1])
     return parser.parse_args(argv)
 
 
@@ -60,7 +78,11 @@ def _log_to_stderr() -> None:
 def _run(argv: Sequence[str]) -> None:
     try:
         args = _parse(argv)
-        args.run(args)
+        if hasattr(args, "run"):
+            args.run(args)
+        else:
+            run, options = command_of(argv[0])
+            run(from_keywords(options, vars(args)))
     finally:
         sys.stdout.flush()  # Also after --help, while a failure can still be reported.
 

@@ -42,7 +42,7 @@ def evaluate(
     runs = sorted(roster.runs, key=lambda run: labels.index(run.facts.label))
     cases = [case for run in runs for case in run.cases]
     check = LanguageCheck(roster.languages if settings.restrict_langid else None)
-    with progress("scoring", len(cases)) as advance:
+    with progress("scoring", len(cases), "directions") as advance:
         scored = Judge(roster.suites, metrics, check, pieces, encoder).score(runs, advance)
     suites, evaluations = settings.suites, list(Evaluation)
     scored.sort(

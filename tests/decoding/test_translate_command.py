@@ -116,7 +116,8 @@ def test_a_long_file_logs_its_progress(tmp_path, monkeypatch, caplog):
     (tmp_path / "long").write_text("a\n" * 2 * CHUNK_LINES)
     with caplog.at_level("INFO", "fairseq_mnmt"):
         for_each_chunk_of([tmp_path / "long"], None, lambda lines, first_line: None)
-    assert caplog.messages == [f"{tmp_path / 'long'}: {share}%" for share in (50, 100)]
+    counts = ("2,048 of 4,096 lines", "4,096 of 4,096 lines")
+    assert caplog.messages == [f"{tmp_path / 'long'}: {count}" for count in counts]
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """Writing files and folders: one run at a time, and so that a crash leaves none half written."""
 
 import errno
-import fcntl
 import glob
 import os
 import shutil
@@ -14,69 +13,46 @@ from typing import BinaryIO
 from fairseq_mnmt.errors import MnmtError
 
 _NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS}
-
-_held: set[int] = set()
-"""The descriptors through which this process holds its locks."""
+_NO_LOCKS = {errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP}
 
 
 @contextmanager
-def locked(path: Path, flag: str) -> Iterator[None]:
-    """Keep other processes and threads from a destination, which need not exist yet.
+def locked(path: Path, flag: str) -> Iterator[bool]:
+    """Keep other processes and threads from a file or a folder, which need not exist yet.
 
-    The lock is the kernel's, so it ends with its holder. Where there are no locks, carry on.
+    The lock is the kernel's, so it ends with its holder, and forked workers do not inherit it.
+    Some cluster file systems have no locks: there the work goes on, and this gives False.
     """
+    from filelock import FileLock, Timeout  # Commands that only read need not wait for it.
+
     with ExitStack() as stack:
         try:
-            _claim(Path(os.path.realpath(path)), stack)
-        except BlockingIOError:
+            marker = _lock_file(Path(os.path.realpath(path)))
+            for folder in reversed(marker.parents):
+                if not os.path.lexists(folder):
+                    folder.mkdir(exist_ok=True)
+                    stack.callback(_remove_if_empty, folder)
+            # Anyone may open it, since another user's killed run may be the one to leave it.
+            lock = FileLock(marker, blocking=False, mode=0o666, fallback_to_soft=False)
+            stack.enter_context(lock)
+        except Timeout:
             raise MnmtError(
                 f"Another run is writing {path}. Wait for it to end, or choose another {flag}."
             ) from None
         except OSError as error:
-            raise MnmtError(f"{flag}: cannot write {path}: {error.strerror}.") from None
-        yield
+            if error.errno not in _NO_LOCKS:
+                # A file that stands where a folder must be made "exists".
+                cause = "Not a directory" if error.errno == errno.EEXIST else error.strerror
+                raise MnmtError(f"{flag}: cannot write {path}: {cause}.") from None
+        stack.callback(_remove_if_empty, marker)  # While it is still held.
+        yield lock.is_locked
 
 
-def _claim(path: Path, stack: ExitStack) -> None:
-    """Lock a hidden file beside `path`. A folder is locked too: its parent may be read-only."""
-    if path.is_dir():
-        stack.enter_context(_holding(path, os.O_RDONLY))
-        if not os.access(path.parent, os.W_OK):
-            return
-    for parent in reversed(path.parents):
-        if not parent.exists():
-            parent.mkdir(exist_ok=True)
-            stack.callback(_remove_if_empty, parent)
-    marker = path.parent / f".{path.name}.lock"
-    # NFS locks only what is open for writing, but another user's killed run may have left this.
-    is_foreign = marker.exists() and not os.access(marker, os.W_OK)
-    mode = (os.O_RDONLY if is_foreign else os.O_RDWR) | os.O_CREAT
-    while True:
-        with ExitStack() as attempt:
-            descriptor = attempt.enter_context(_holding(marker, mode))
-            with suppress(FileNotFoundError):  # The last holder may have removed it meanwhile.
-                if os.path.samestat(os.fstat(descriptor), marker.stat()):
-                    stack.enter_context(attempt.pop_all())
-                    stack.callback(_remove_if_empty, marker)
-                    return
-
-
-@contextmanager
-def _holding(path: Path, mode: int) -> Iterator[int]:
-    descriptor = os.open(path, mode, 0o666)
-    _held.add(descriptor)
-    try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise
-        except OSError:
-            pass  # Some cluster file systems have no locks.
-        yield descriptor
-    finally:
-        if descriptor in _held:
-            _held.remove(descriptor)
-            os.close(descriptor)
+def _lock_file(path: Path) -> Path:
+    """Beside `path`, but inside a folder whose parent is read-only or not shared with others."""
+    if path.is_dir() and (path.is_mount() or not os.access(path.parent, os.W_OK)):
+        return path / ".lock"
+    return path.with_name(f".{path.name}.lock")
 
 
 def _remove_if_empty(path: Path) -> None:
@@ -85,15 +61,6 @@ def _remove_if_empty(path: Path) -> None:
             path.rmdir()
         elif not path.stat().st_size:
             path.unlink()
-
-
-def _let_go() -> None:
-    """A forked worker that outlives a killed run must not keep the run's locks."""
-    while _held:
-        os.close(_held.pop())
-
-
-os.register_at_fork(after_in_child=_let_go)
 
 
 @contextmanager
@@ -123,26 +90,26 @@ def replacing_file(path: Path) -> Iterator[BinaryIO]:
 @contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
     """Lock `path`, and give a folder to fill, which takes that name once whole and on disk."""
-    with locked(path, "--destdir"):
-        if path.exists() and (not path.is_dir() or any(path.iterdir())):
+    real = Path(os.path.realpath(path))
+    with locked(path, "--destdir") as is_locked:
+        if path.exists() and (not path.is_dir() or {*real.iterdir()} - {_lock_file(real)}):
             raise MnmtError(f"{path} already exists. Remove it or choose another --destdir.")
-        real = Path(os.path.realpath(path))
         if real.is_mount() or real == Path.cwd():  # Neither can be replaced by another folder.
             raise MnmtError(f"{real} is in use. Give a new folder inside it as --destdir.")
         prefix = f".{real.name}.partial-"
-        _remove_abandoned(real.parent, prefix)
+        if is_locked:  # Then these are a killed run's, and they may be huge.
+            for abandoned in real.parent.glob(glob.escape(prefix) + "*"):
+                shutil.rmtree(abandoned, ignore_errors=True)
         with (
             _naming(path, real.with_name(prefix)),
             tempfile.TemporaryDirectory(prefix=prefix, dir=real.parent) as scratch,
-            _opened(Path(scratch)) as descriptor,
         ):
-            _try_lock(descriptor)
             folder = Path(scratch, real.name)
             folder.mkdir()
             yield folder
             for file in filter(Path.is_file, folder.rglob("*")):
-                with _opened(file) as written:
-                    os.fsync(written)
+                with file.open("rb") as written:
+                    os.fsync(written.fileno())
             folder.replace(real)
 
 
@@ -156,28 +123,3 @@ def _naming(path: Path, scratch: Path) -> Iterator[None]:
         if is_unnamed_write or str(error.filename).startswith(str(scratch)):
             raise OSError(error.errno, error.strerror, str(path)) from error
         raise
-
-
-def _remove_abandoned(parent: Path, prefix: str) -> None:
-    """A killed run leaves its scratch folder, which may be huge. A live run holds a lock on it."""
-    for scratch in parent.glob(glob.escape(prefix) + "*"):
-        with suppress(OSError), _opened(scratch) as descriptor:
-            if _try_lock(descriptor):
-                shutil.rmtree(scratch)
-
-
-def _try_lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError:  # Another run has the lock, or the file system has no locks.
-        return False
-    return True
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[int]:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)

@@ -1,5 +1,6 @@
 import errno
 import fcntl
+import os
 import signal
 import subprocess
 import sys
@@ -64,6 +65,9 @@ def test_work_goes_on_where_the_file_system_has_no_locks(tmp_path, monkeypatch):
     with locked(tmp_path / "model.pt", "--output"):
         (tmp_path / "model.pt").touch()
     assert list(tmp_path.iterdir()) == [tmp_path / "model.pt"]
+    (tmp_path / ".data.partial-live").mkdir()
+    with new_folder(tmp_path / "data"):
+        assert (tmp_path / ".data.partial-live").exists()
 
 
 def test_a_destination_that_cannot_be_written_is_named(tmp_path):
@@ -87,3 +91,22 @@ def test_an_error_in_a_new_folder_names_it_but_one_elsewhere_does_not(tmp_path):
     with pytest.raises(FileNotFoundError) as outside, new_folder(path):
         missing.read_text()
     assert (inside.value.filename, outside.value.filename) == (str(path), str(missing))
+
+
+def test_runs_with_other_suffixes_share_a_save_folder(tmp_path):
+    last, other = (tmp_path / "run" / f"checkpoint_last{suffix}.pt" for suffix in ("", "-b"))
+    with locked(last, "--save-dir"), locked(other, "--save-dir"):
+        last.write_text("weights")
+        with pytest.raises(MnmtError, match="another --save-dir"), locked(last, "--save-dir"):
+            pass
+    assert list((tmp_path / "run").iterdir()) == [last]
+
+
+def test_a_folder_in_a_read_only_one_is_locked_from_inside(tmp_path, monkeypatch):
+    (path := tmp_path / "report").mkdir()
+    monkeypatch.setattr(os, "access", lambda folder, _: folder != tmp_path)
+    with locked(path, "--destdir"):
+        assert list(tmp_path.iterdir()) == [path]
+        with pytest.raises(MnmtError, match="Another run"), locked(path, "--destdir"):
+            pass
+    assert not any(path.iterdir())

@@ -38,18 +38,20 @@ def _split(pieces: Iterator[str], limit: int | None) -> Iterator[list[str]]:
     pieces = chain([head], pieces)
     if "\r" in head and "\n" not in head[:_LOOK_FOR_LF]:
         pieces = _cr_to_lf(pieces)
-    unfinished = ""
+    held: list[str] = []  # A line so far. It is joined once, however many pieces it spans.
+    size = 0
     for piece in pieces:
-        text = unfinished + piece
-        lines = (text.replace("\r\n", "\n") if "\r" in text else text).split("\n")
-        if BOM in text:  # `cat` leaves marks in the middle of a file.
-            lines = [line.lstrip(BOM) for line in lines]
-        unfinished = lines.pop()
-        if limit is not None:
-            unfinished = unfinished[: limit + len("\r\n")]
-        yield lines
-    if unfinished:
-        yield [unfinished.removesuffix("\r")]
+        if "\n" in piece:
+            text = "".join([*held, piece])
+            *lines, last = (text.replace("\r\n", "\n") if "\r" in text else text).split("\n")
+            # `cat` leaves marks in the middle of a file.
+            yield [line.lstrip(BOM) for line in lines] if BOM in text else lines
+            held, size = [last], len(last)
+        elif limit is None or size <= limit + len(BOM + "\r"):
+            held.append(piece)
+            size += len(piece)
+    if last := "".join(held).lstrip(BOM):
+        yield [last.removesuffix("\r")]
 
 
 def _read_head(pieces: Iterator[str]) -> str:

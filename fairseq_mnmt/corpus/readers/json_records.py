@@ -9,7 +9,7 @@ from typing import Any
 
 from fairseq_mnmt.corpus.lines import one_line, split_lines
 from fairseq_mnmt.corpus.readers.tables import Record, read_grid, read_records
-from fairseq_mnmt.corpus.readers.units import Cause, Request, Skipped, Unit
+from fairseq_mnmt.corpus.readers.units import LONGEST_ID, Cause, Request, Skipped, Unit
 from fairseq_mnmt.corpus.text import BOM, read_text
 from fairseq_mnmt.errors import MnmtError
 
@@ -42,6 +42,8 @@ def read_json(request: Request) -> Iterator[Unit | Skipped]:
 
 def flatten(record: dict[Any, Any], prefix: str = "") -> dict[str, str | None]:
     """A cell for each value, under a key such as `translation.en`. A list is no text."""
+    if len(prefix) > LONGEST_ID:
+        raise ValueError(f"a key has over {LONGEST_ID:,} characters")
     cells: dict[str, str | None] = {}
     for key, value in record.items():
         if isinstance(value, str):

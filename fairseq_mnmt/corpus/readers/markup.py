@@ -20,7 +20,8 @@ _XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 _DECLARATION = re.compile(rb"""\A\s*<\?xml[^>]*\sencoding=["']([\w.-]+)["']""")
 # The declaration, which is an error after a blank line, and says nothing of decoded text.
 _DECLARATION_TEXT = re.compile(r"\A(\s*)<\?xml\s[^>]*>")
-_LINE_BREAK = re.compile(r"[ \t]*\r?\n[ \t]*")
+# The look-behind tries a run of spaces from its start alone, and not again from each of them.
+_LINE_BREAK = re.compile(r"(?:(?<![ \t])[ \t]++)?\r?\n[ \t]*")
 
 # Inline elements that stand for the original document's markup, and not for text.
 _CODES = {"bpt", "ept", "it", "ph", "ut", "x", "bx", "ex", "sc", "ec"}
@@ -36,7 +37,7 @@ _SPACE_CODE = re.compile(
         )++""",
     re.IGNORECASE | re.VERBOSE,
 )
-_MEMOQ_CODE = re.compile(r'<mq:[^<>]*?\sval="([^"]*)"[^<>]*>')  # Holds the code, escaped.
+_MEMOQ_CODE = re.compile(r'<mq:(?>[^<>]*?\sval=")([^"]*)"[^<>]*>')  # Holds the code, escaped.
 
 # What XML forbids and exporters write all the same: control characters, and a bare ampersand.
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
@@ -119,11 +120,14 @@ def _with_damage_marked(pieces: Iterator[str]) -> Iterator[bytes]:
 
     The parser's own recovery would drop characters from the text without saying where.
     """
-    rest = _DECLARATION_TEXT.sub(r"\1", next(pieces, "").lstrip(BOM), count=1)
+    held = [_DECLARATION_TEXT.sub(r"\1", next(pieces, "").lstrip(BOM), count=1)]
     for piece in pieces:
-        text, end, rest = (rest + piece).rpartition(">")
-        yield _marked(text + end)
-    yield _marked(rest)
+        text, end, rest = piece.rpartition(">")
+        if end:
+            yield _marked("".join([*held, text, end]))
+            held.clear()
+        held.append(rest)
+    yield _marked("".join(held))
 
 
 def _marked(text: str) -> bytes:
@@ -167,8 +171,5 @@ def _is_deleted(mark: Element) -> bool:
 def stands_for_space(code: Element) -> bool:
     types = (code.get(name, "") for name in ("ctype", "type", "subType"))
     contents = [code.text or "", *(code.get(name, "") for name in ("equiv-text", "equiv", "disp"))]
-    if reference := code.get("dataRef"):  # XLIFF 2 keeps the markup at the start of its unit.
-        stored = (data for unit in code.iterancestors("{*}unit") for data in unit.iter("{*}data"))
-        contents += [data.text or "" for data in stored if data.get("id") == reference]
     contents += [html.unescape(value) for value in _MEMOQ_CODE.findall(contents[0])]
     return any(map(_SPACE_TYPE.fullmatch, types)) or any(map(_SPACE_CODE.fullmatch, contents))

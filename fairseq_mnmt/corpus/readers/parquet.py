@@ -19,5 +19,5 @@ def read_parquet(request: Request) -> Iterator[Record]:
             # Without threads, since the workers are forked while this file is being read.
             for batch in parquet.ParquetFile(file).iter_batches(_ROWS_AT_ONCE, use_threads=False):
                 yield from map(flatten, batch.to_pylist(maps_as_pydicts="strict"))
-        except (ArrowException, KeyError, UnicodeError) as error:
+        except (ArrowException, KeyError, ValueError) as error:
             raise MnmtError(f"{request.path} cannot be read as Parquet ({error}).") from None

@@ -18,6 +18,7 @@ _ESCAPE = re.compile(r"\\\\|((?:\\[23][0-7]{2})+)")  # polib knows no octal ones
 _PLURAL_RULE = re.compile(r"plural\s*=([^;]+)")
 # GNOME and KDE have translators put their own names here.
 _CREDITS = {"translator-credits", "translator_credits", "Your names", "Your emails"}
+_LONGEST_ENTRY = 10_000  # lines. polib copies an entry's text again for each of them.
 _ONE, _MANY = 1, 5  # The counts whose forms translate `msgid` and `msgid_plural`.
 
 
@@ -55,7 +56,7 @@ def _parse(request: Request) -> Any:
     import polib
 
     encoding = declared_encoding(request.path, _CHARSET) or request.encoding
-    lines = read_lines(request.path, encoding)
+    lines = _of_short_entries(read_lines(request.path, encoding), request)
 
     def unescape(match: re.Match[str]) -> str:
         octets = bytes(int(octet, 8) for octet in (match[1] or "").split("\\")[1:])
@@ -70,6 +71,18 @@ def _parse(request: Request) -> Any:
         except (OSError, ValueError) as error:
             cause = " ".join(str(error).replace(copy.name, "").split())
             raise MnmtError(f"{request.path} is malformed: {cause}.") from None
+
+
+def _of_short_entries(lines: Iterator[str], request: Request) -> Iterator[str]:
+    start = 1
+    for number, line in enumerate(lines, start=1):
+        if line.lstrip("#~ \t").startswith("msgid"):
+            start = number
+        if number - start > _LONGEST_ENTRY:
+            raise MnmtError(
+                f"{request.path}, line {start}: this entry has over {_LONGEST_ENTRY:,} lines."
+            )
+        yield line
 
 
 def _plural_forms(header: str) -> tuple[int, int]:

@@ -4,9 +4,18 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
-from fairseq_mnmt.corpus.readers.units import SIDES, Cause, Request, Row, Skipped, Unit, peek
+from fairseq_mnmt.corpus.readers.units import (
+    SIDES,
+    Cause,
+    Request,
+    Row,
+    Skipped,
+    Unit,
+    check_width,
+    peek,
+)
 from fairseq_mnmt.errors import MnmtError
-from fairseq_mnmt.languages import match_languages, may_be_same, usual_variety
+from fairseq_mnmt.languages import is_among, match_languages, may_be_same, usual_variety
 
 _OTHER_LANGUAGES = Skipped(Cause.OTHER_LANGUAGES)
 _MAX_LABELS_SHOWN = 20
@@ -55,15 +64,18 @@ class _Labels:
         self._wanted, self._request = wanted, request
         self._sets = dict.fromkeys(sample)
         self._seen = dict.fromkeys(chain.from_iterable(self._sets))
+        check_width(len(self._seen), request.path)
         self._taken: dict[str, list[str]] = {language: [] for language in wanted}
         self._choose()
 
     def positions(self, labels: tuple[str, ...]) -> list[int | None] | None:
         """Where a unit with these labels has each language; None if it belongs to other ones."""
         self._sets[labels] = None
-        if not self._seen.keys() >= set(labels):
-            self._seen |= dict.fromkeys(labels)
-            self._choose()
+        if new := [label for label in labels if label not in self._seen]:
+            self._seen |= dict.fromkeys(new)
+            check_width(len(self._seen), self._request.path)
+            if any(is_among(label, [*self._request.languages, *SIDES]) for label in new):
+                self._choose()
         positions = [
             next((labels.index(label) for label in taken if label in labels), None)
             for taken in self._taken.values()
@@ -108,5 +120,6 @@ class _Labels:
         return free
 
     def _are_alike(self, labels: Collection[str]) -> bool:
-        share_a_unit = any(sum(label in each for label in labels) > 1 for each in self._sets)
-        return not share_a_unit and len(set(map(usual_variety, labels))) == 1
+        if len(set(map(usual_variety, labels))) > 1:
+            return False
+        return not any(sum(label in each for label in labels) > 1 for each in self._sets)

@@ -2,14 +2,16 @@
 
 import html
 import re
-from collections.abc import Iterator
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from fairseq_mnmt.corpus.lines import one_line, read_lines
+from fairseq_mnmt.corpus.readers.units import checked_id
 from fairseq_mnmt.errors import MnmtError
 
 _TAG = re.compile(r"<(/?)(seg|doc|srcset|refset|tstset)(?=[\s/>])([^<>]*?)(/?)>", re.IGNORECASE)
-_ATTRIBUTE = re.compile(r"""(\w+)\s*=\s*(?:"([^"]*)"|'([^']*)'|(\S+))""")
+_ATTRIBUTE = re.compile(r"""\b(\w++)\s*+=\s*(?:"([^"]*)"|'([^']*)'|(\S+))""")
 # Only whole references: in "AT&T" and "?a=1&copy=2" the ampersand is text.
 _ENTITY = re.compile(r"&(?:amp|lt|gt|quot|apos|#\d{1,7}|#x[0-9a-fA-F]{1,6});")
 _TALK_METADATA = re.compile(
@@ -29,7 +31,7 @@ def read_sgml(path: Path, encoding: str | None) -> Iterator[tuple[str, str]]:
     document, is_first_version = "", True
     for position, (name, attributes, text) in enumerate(_scan(path, encoding), start=1):
         if name == "doc":
-            document = attributes.get("docid", "")
+            document = checked_id(attributes.get("docid", ""), path)
             author = attributes.get("sysid") or attributes.get("refid", "")
             is_first_version = authors.setdefault(document, author) == author
         elif is_first_version:
@@ -37,7 +39,7 @@ def read_sgml(path: Path, encoding: str | None) -> Iterator[tuple[str, str]]:
             yield f"{document}/{attributes.get('id', position)}", one_line(text).strip(" \t")
 
 
-def _scan(path: Path, encoding: str | None) -> Iterator[tuple[str, dict[str, str], str]]:
+def _scan(path: Path, encoding: str | None) -> Iterator[tuple[str, Mapping[str, str], str]]:
     """The name, attributes and text of each `doc` and `seg`. A `doc` inherits from its set."""
     set_attributes: dict[str, str] | None = None
     segment: tuple[int, dict[str, str]] | None = None
@@ -54,7 +56,7 @@ def _scan(path: Path, encoding: str | None) -> Iterator[tuple[str, dict[str, str
         elif name != "doc":
             set_attributes = None if closes else attributes
         elif not closes:
-            yield "doc", (set_attributes or {}) | attributes, ""
+            yield "doc", ChainMap(attributes, set_attributes or {}), ""
     if segment is not None:
         raise MnmtError(f"{path}, line {segment[0]}: <seg> is never closed.")
     if set_attributes is not None:

@@ -19,9 +19,10 @@ from fairseq_mnmt.corpus.readers.contents import (
 )
 from fairseq_mnmt.corpus.readers.header import find_header, is_numbering, may_be_header
 from fairseq_mnmt.corpus.readers.headings import read_heading
-from fairseq_mnmt.corpus.readers.units import Request, Skipped, Unit, peek
+from fairseq_mnmt.corpus.readers.units import Request, Skipped, Unit, check_width, peek
 from fairseq_mnmt.corpus.text import excerpt
 from fairseq_mnmt.errors import MnmtError, listed
+from fairseq_mnmt.languages import is_among
 
 logger = logging.getLogger(__name__)
 
@@ -41,6 +42,7 @@ def read_grid(rows: Iterable[NumberedRow | Skipped], request: Request) -> Iterat
     problems = (row.problem for row in first if isinstance(row, Skipped))
     if not whole:
         raise MnmtError(next(problems, f"{request.path} is empty."))
+    check_width(max(len(cells) for _, cells in whole), request.path)
     sample, header = [cells for _, cells in whole], None
     if (index := find_header(sample, request)) is not None:
         header, sample = sample[index], sample[index + 1 :]
@@ -88,7 +90,9 @@ def read_records(records: Iterable[Record | Skipped], request: Request) -> Itera
             continue
         new = [key for key in record if key not in keys]
         keys |= dict.fromkeys(new)
-        if not names or any(read_heading(key, request.languages).language for key in new):
+        codes = (read_heading(key, request.languages).language for key in new)
+        if not names or any(is_among(code, request.languages) for code in codes):
+            check_width(len(keys), request.path)
             sample += [record] if new else []
             names, earlier = list(keys), columns
             try:

@@ -12,6 +12,8 @@ from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.languages import Direction
 
 SAMPLE_SIZE = 1000  # The layout of a file is judged from this many records.
+# Each segment carries its document's id, and each row its table's width, so these bound the cost.
+LONGEST_ID, MOST_COLUMNS = 1000, 2000
 # The labels of text whose file gives only its side. A request's `order` supplies the languages.
 SOURCE, TARGET = SIDES = ("source", "target")
 
@@ -75,6 +77,17 @@ UNTRANSLATED = Skipped(Cause.UNTRANSLATED)
 
 # A segment in several languages. None stands where the file has no translation.
 Row = tuple[str | None, ...]
+
+
+def checked_id(key: str, path: Path) -> str:
+    if len(key) > LONGEST_ID:
+        raise MnmtError(f"{path} has an id of over {LONGEST_ID:,} characters: {key[:40]!r}…")
+    return key
+
+
+def check_width(width: int, path: Path) -> None:
+    if width > MOST_COLUMNS:
+        raise MnmtError(f"{path} has over {MOST_COLUMNS:,} columns, keys or languages.")
 
 
 def intact(records: Iterable[Item]) -> Iterator[Item]:

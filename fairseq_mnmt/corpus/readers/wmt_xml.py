@@ -10,7 +10,7 @@ from fairseq_mnmt.corpus.readers.markup import (
     text_of,
     unless_damaged,
 )
-from fairseq_mnmt.corpus.readers.units import Request, Skipped, Unit
+from fairseq_mnmt.corpus.readers.units import Request, Skipped, Unit, check_width, checked_id
 from fairseq_mnmt.errors import MnmtError
 
 
@@ -30,9 +30,11 @@ def read_wmt_xml(
                     f"{request.path}, line {version.sourceline}: the file holds several systems' "
                     "output. Give a file with one."
                 )
+        check_width(len(versions), request.path)
+        name = checked_id(str(document.get("id")), request.path)
         for key in dict.fromkeys(chain.from_iterable(versions.values())):
             texts = tuple(segments.get(key) for segments in versions.values())
-            unit = Unit(tuple(versions), texts, f"{document.get('id')}/{key}")
+            unit = Unit(tuple(versions), texts, f"{name}/{key}")
             yield unless_damaged(unit, document, request)
 
 

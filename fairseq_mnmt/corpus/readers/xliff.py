@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from fairseq_mnmt.corpus.readers.file_names import language_in_name
 from fairseq_mnmt.corpus.readers.markup import (
@@ -14,7 +15,15 @@ from fairseq_mnmt.corpus.readers.markup import (
     text_of,
     unless_damaged,
 )
-from fairseq_mnmt.corpus.readers.units import SOURCE, TARGET, UNTRANSLATED, Request, Skipped, Unit
+from fairseq_mnmt.corpus.readers.units import (
+    SOURCE,
+    TARGET,
+    UNTRANSLATED,
+    Request,
+    Skipped,
+    Unit,
+    checked_id,
+)
 from fairseq_mnmt.languages import is_same
 
 # In these states a target is a copy of the source, or out of date. XLIFF 2 has the last.
@@ -24,67 +33,96 @@ _TRADOS = "{http://sdl.com/FileTypes/SdlXliff/1.0}"
 _FUZZY_PERCENT = re.compile(r"[1-9]\d?")
 
 
+class _Scope(NamedTuple):
+    """What an element of XLIFF says of itself, or inherits from those round it."""
+
+    source: str = SOURCE
+    target: str = ""
+    translate: str = ""
+    id: str = ""
+
+    def enter(self, element: Element, request: Request) -> "_Scope":
+        get = element.get
+        path = "/".join(filter(None, [self.id, get("original") or get("id")]))
+        return _Scope(
+            get("source-language") or get("srcLang") or self.source,
+            get("target-language") or get("trgLang") or self.target,
+            get("translate") or self.translate,
+            checked_id(path, request.path),
+        )
+
+
 def read_xliff(request: Request) -> Iterator[Unit | Skipped]:
     """A unit for each segment, with its source first."""
     named = language_in_name(request.path, request.languages)
     spaces: set[str] = set()  # Trados says in a file's header what each inline code stands for.
+    scopes: dict[Element, _Scope] = {}  # Of the open elements, so that each is read once.
     for unit in read_elements(request, "trans-unit", "unit", "tag-defs"):
         if unit.tag.endswith("tag-defs"):
             spaces = {tag.get("id") for tag in unit if any(map(stands_for_space, tag))}
             continue
-        for code in unit.iter("{*}x") if spaces else ():
-            if code.get("id") in spaces:
-                code.set("ctype", "lb")
+        _mark_spaces(unit, spaces)
+        scope, earlier, scopes = _Scope(), scopes, {}
+        for element in reversed(lineage(unit)):
+            scope = scopes[element] = earlier.get(element) or scope.enter(element, request)
         for segment in unit.findall("{*}segment") or [unit]:
-            yield from _units(segment, named, request)
+            inner = scope if segment is unit else scope.enter(segment, request)
+            yield from _segment_units(segment, inner, named, request)
 
 
-def _units(segment: Element, named: str, request: Request) -> Iterator[Unit | Skipped]:
+def _mark_spaces(unit: Element, trados_ids: set[str]) -> None:
+    """Give the type of a line break to the codes that only refer to white space."""
+    # XLIFF 2 keeps the markup at the start of its unit.
+    stored = {data.get("id", "") for data in unit.iter("{*}data") if stands_for_space(data)}
+    for code in unit.iter("{*}x", "{*}ph", "{*}sc", "{*}ec") if stored or trados_ids else ():
+        if code.get("dataRef") in stored or (code.tag[-1] == "x" and code.get("id") in trados_ids):
+            code.set("ctype", "lb")
+
+
+def _segment_units(
+    segment: Element, scope: _Scope, named: str, request: Request
+) -> Iterator[Unit | Skipped]:
     source, target = segment.find("{*}source"), segment.find("{*}target")
-    source_label = (
-        language_of(source) or _inherited(segment, "source-language", "srcLang") or SOURCE
-    )
-    target_label = language_of(target) or _inherited(segment, "target-language", "trgLang")
+    source_label = language_of(source) or scope.source
+    target_label = language_of(target) or scope.target
     if not target_label:
         target_label = named if named and not is_same(named, source_label) else TARGET
-    ids = [element.get("original") or element.get("id") for element in reversed(lineage(segment))]
-    is_translated = _is_translated(segment, target)
+    is_translated = scope.translate != "no" and _is_translated(segment, target)
+    trados = {facts.get("id"): facts for facts in segment.iterfind(f"{_TRADOS}seg-defs/*")}
+    memoq = _memoq_state(segment)
     for part_id, *parts in _parts(segment, source, target):
         texts = tuple(text_of(part, request) for part in parts)
-        if (
-            is_translated
-            and texts[1]
-            and not _is_unfinished(segment, part_id, len(set(texts)) == 1)
-        ):
-            key = "/".join(filter(None, [*ids, part_id]))
+        state, percent = _trados_state(trados[part_id]) if part_id in trados else memoq
+        if is_translated and texts[1] and not _is_unfinished(state, percent, len(set(texts)) == 1):
+            key = "/".join(filter(None, [scope.id, part_id]))
             yield unless_damaged(Unit((source_label, target_label), texts, key), segment, request)
         else:
             yield UNTRANSLATED
 
 
 def _is_translated(segment: Element, target: Element | None) -> bool:
-    if target is None or _inherited(segment, "translate") == "no":
+    if target is None or segment.get("restype") == "x-gettext-domain-header":
         return False
-    if segment.get("restype") == "x-gettext-domain-header":
-        return False
-    state, qualifier = (
-        target.get("state") or segment.get("state"),
-        target.get("state-qualifier", ""),
-    )
+    state = target.get("state") or segment.get("state")
+    qualifier = target.get("state-qualifier", "")
     # A fuzzy match translates another sentence, until somebody has mended it.
     is_doubtful = qualifier == "fuzzy-match" or qualifier.startswith("rejected-")
     return state not in _UNTRANSLATED_STATES and (not is_doubtful or state in _APPROVED_STATES)
 
 
-def _is_unfinished(segment: Element, part_id: str, is_copy: bool) -> bool:
-    """By the states of Trados and memoQ: rejected, or an unconfirmed copy or fuzzy match."""
-    facts = (x for x in segment.iterfind(f"{_TRADOS}seg-defs/*") if x.get("id") == part_id)
-    if (trados := next(facts, None)) is not None:
-        state = trados.get("conf", "Draft")
-        percent = trados.get("percent", "") if trados.get("origin") == "tm" else ""
-    else:
-        state = segment.get(f"{MEMOQ}status", "")
-        percent = segment.get(f"{MEMOQ}percent", "") if state == "PreTranslated" else ""
+def _trados_state(facts: Element) -> tuple[str, str]:
+    """A segment's state, and how well the translation memory matched it."""
+    percent = facts.get("percent", "") if facts.get("origin") == "tm" else ""
+    return facts.get("conf", "Draft"), percent
+
+
+def _memoq_state(segment: Element) -> tuple[str, str]:
+    state = segment.get(f"{MEMOQ}status", "")
+    return state, segment.get(f"{MEMOQ}percent", "") if state == "PreTranslated" else ""
+
+
+def _is_unfinished(state: str, percent: str, is_copy: bool) -> bool:
+    """Rejected, or an unconfirmed copy or fuzzy match."""
     is_unconfirmed = state in ("Draft", "NotStarted", "PreTranslated")
     is_fuzzy = bool(_FUZZY_PERCENT.fullmatch(percent))
     return state.startswith("Rejected") or (is_unconfirmed and (is_copy or is_fuzzy))
@@ -103,8 +141,3 @@ def _parts(
 def _marked(element: Element | None) -> dict[str, Element]:
     marks = () if element is None else element.iterfind(".//{*}mrk[@mtype='seg']")
     return {mark.get("mid", str(position)): mark for position, mark in enumerate(marks)}
-
-
-def _inherited(element: Element, *attributes: str) -> str:
-    values = (each.get(name) for each in lineage(element) for name in attributes)
-    return next(filter(None, values), "")

@@ -7,6 +7,7 @@ its own, as `Names` does.
 
 import argparse
 import inspect
+import logging
 import os
 from collections.abc import Callable, Hashable, Iterable, Mapping, Set
 from dataclasses import MISSING, Field, field, fields
@@ -19,6 +20,8 @@ from fairseq_mnmt.errors import MnmtError, WrongTypeError, check_choice, did_you
 
 PathLike = str | os.PathLike[str]
 REQUIRED: Any = MISSING
+
+logger = logging.getLogger(__name__)
 
 Options = TypeVar("Options")
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -47,6 +50,12 @@ def flag(
 def spell(field_name: str) -> str:
     """`--max-update` for `max_update`."""
     return "--" + field_name.replace("_", "-")
+
+
+def warn_ignored(names: Iterable[str], reason: str) -> None:
+    """Say that these flags, if there are any, have nothing to act on."""
+    if flags := ", ".join(map(spell, names)):
+        logger.warning(f"ignored: {flags} ({reason})")
 
 
 def flags_of(options: Any) -> list[Field]:

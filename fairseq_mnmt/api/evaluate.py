@@ -1,7 +1,9 @@
 """`mnmt evaluate` as a function."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from functools import partial
+from inspect import signature
 from pathlib import Path
 
 from fairseq_mnmt.api.keywords import (
@@ -28,6 +30,7 @@ from fairseq_mnmt.evaluation.settings import ENCODER, EvaluateSettings
 from fairseq_mnmt.evaluation.suites import split_name
 from fairseq_mnmt.evaluation.ted import PAPER_LANGUAGES, PAPER_MIN_CHARACTERS, read_ted_set
 from fairseq_mnmt.files import locked
+from fairseq_mnmt.flags import warn_ignored
 from fairseq_mnmt.languages import parse_code, parse_directions
 
 Paths = PathLike | Sequence[PathLike]
@@ -117,9 +120,32 @@ def evaluate(
             folder_pairs=parse_directions(",".join(as_names("lang_pairs", lang_pairs))),
             ted_set=read_ted_set(tables, ted_codes, ted_length, encoding) if tables else None,
         )
-        results, details = run.evaluate(_entrants(_systems(models), decoding), settings)
+        entrants = _entrants(_systems(models), decoding)
+        _warn_of_idle_flags(settings, entrants, asdict(decoding), ted_codes, ted_length)
+        results, details = run.evaluate(entrants, settings)
         write_report(results, details, folder)
     return results
+
+
+def _warn_of_idle_flags(
+    settings: EvaluateSettings,
+    entrants: Sequence[Entrant],
+    decoding: Mapping[str, object],
+    ted_codes: Sequence[str],
+    ted_length: int,
+) -> None:
+    given = {**decoding, "ted_languages": tuple(ted_codes), "ted_min_chars": ted_length}
+    keywords = signature(evaluate).parameters
+    changed = [name for name, value in given.items() if value != keywords[name].default]
+    if not settings.ted_set:
+        warn_ignored((name for name in changed if name not in decoding), "needs --ted")
+    if not any(entrant.load for entrant in entrants):
+        used = {"device"} if Evaluation.SIMILARITY in settings.evaluations else set()
+        idle = (name for name in changed if name in decoding.keys() - used)
+        warn_ignored(idle, "every system is a folder of outputs")
+    elif decoding["beam"] == 1:
+        idle = (name for name in changed if name in ("lenpen", "wu_penalty"))
+        warn_ignored(idle, "with --beam 1 there is no choice of length")
 
 
 def _codes(keyword: str, value: object) -> list[str]:

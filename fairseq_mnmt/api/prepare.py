@@ -21,7 +21,8 @@ from fairseq_mnmt.api.keywords import (
     as_weights,
 )
 from fairseq_mnmt.corpus.inventory import Inventory, Prefixes, inventory_from_prefixes
-from fairseq_mnmt.corpus.readers.column_names import ColumnNames, check_languages
+from fairseq_mnmt.corpus.readers.column_names import ColumnNames, check_languages, warn_if_no_table
+from fairseq_mnmt.corpus.sources import paths_of
 from fairseq_mnmt.data.preparation import pipeline
 from fairseq_mnmt.data.preparation.cleaning import LONGEST_LINE, OPTIONAL_STEPS, Cleaning, Reason
 from fairseq_mnmt.data.preparation.encoding import is_lossless
@@ -30,7 +31,7 @@ from fairseq_mnmt.data.preparation.workers import MAX_WORKERS, default_workers
 from fairseq_mnmt.data.store import Store
 from fairseq_mnmt.data.vocabulary import Segmenter, Vocabulary
 from fairseq_mnmt.errors import MnmtError, check_choice, listed
-from fairseq_mnmt.flags import spell
+from fairseq_mnmt.flags import spell, warn_ignored
 from fairseq_mnmt.languages import Direction, languages_of, parse_directions, resolve_language
 
 logger = logging.getLogger(__name__)
@@ -121,12 +122,28 @@ def prepare(
         fractions = _fractions(keep_fraction, [entry.pair for entry in inventory.pairs])
         vocabulary = _vocabulary(vocab_size, vocab_from)
         settings = PrepareSettings(vocabulary, cleaning, fractions, seed, workers, hold_out)
+        _warn_of_idle_flags(settings, inventory, one_way, names)
         return _summary(pipeline.prepare(inventory, settings, folder), inventory, folder)
     except OSError as error:
         # A failed write names no file, or one in the scratch folder, which is gone by now.
         is_ours = not error.filename or f".{folder.name}.partial-" in str(error.filename)
         place = folder if is_ours else error.filename
         raise MnmtError(f"{place}: {error.strerror or error}.") from error
+
+
+def _warn_of_idle_flags(
+    settings: PrepareSettings, inventory: Inventory, one_way: bool, columns: ColumnNames
+) -> None:
+    cleaning = settings.cleaning
+    if settings.seed != PrepareSettings.seed and not (settings.keep_fractions or settings.hold_out):
+        warn_ignored(["seed"], "needs --keep-fraction or --hold-out")
+    if cleaning.max_ratio != Cleaning.max_ratio and Reason.RATIO not in cleaning.steps:
+        warn_ignored(["max_ratio"], "--skip-cleaning skips that step")
+    if one_way and not any(entry.one_way for entry in inventory.pairs):
+        warn_ignored(["one_way"], "--lang-pairs has both directions of each pair")
+    parallel = [corpus for entry in inventory.pairs for corpus in entry.corpora]
+    corpora = [*parallel, *inventory.monolingual, *inventory.valid, *inventory.test]
+    warn_if_no_table(columns, paths_of(corpora))
 
 
 def _check_range(name: str, value: float, lowest: float, highest: float = math.inf) -> None:

@@ -69,7 +69,9 @@ def score(
         if spm is not None and "spbleu" not in chosen:
             raise MnmtError("--spm is for the metric spbleu. Add it to --metrics.")
         flags = metric_flags(tokenize, spm, comet_command, comet_model)
-        return score_lines(choose_metrics(chosen, flags), texts.read())
+        checked, lines = choose_metrics(chosen, flags), texts.read()
+        texts.warn_of_idle_flags(checked)
+        return score_lines(checked, lines)
 
 
 def metric_flags(

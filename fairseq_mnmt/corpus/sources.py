@@ -82,3 +82,10 @@ class SharedFile:
 
 
 Corpus = SeparateFiles | SharedFile
+
+
+def paths_of(corpora: Iterable[Corpus]) -> Iterator[Path]:
+    for corpus in corpora:
+        yield from (
+            [corpus.request.path] if isinstance(corpus, SharedFile) else corpus.paths.values()
+        )

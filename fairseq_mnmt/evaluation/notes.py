@@ -52,6 +52,8 @@ def notes_on_text(suite: Suite, runs: Sequence[Run], settings: EvaluateSettings)
         if absent:
             yield f"{evaluation}: there is no direction to score for {', '.join(absent)}."
     yield from map(_warned, suite.blends(cases))
+    for notes in suite.reference_notes.values():
+        yield from notes
     yield from _uncomposed_references(cases)
 
 

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fairseq_mnmt.corpus.formats import Format, format_of
-from fairseq_mnmt.corpus.readers.column_names import ColumnNames
+from fairseq_mnmt.corpus.readers.column_names import ColumnNames, warn_if_no_table
 from fairseq_mnmt.corpus.segments import Role, _read_identified, read_for_scoring
-from fairseq_mnmt.errors import MnmtError
+from fairseq_mnmt.errors import MnmtError, listed
 from fairseq_mnmt.evaluation.metrics import Lines
 from fairseq_mnmt.evaluation.metrics.checked import CheckedMetric, corpus_scores
+from fairseq_mnmt.evaluation.references import check_blanks, check_tabs
+from fairseq_mnmt.flags import warn_ignored
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +46,7 @@ def is_composed(line: str) -> bool:
 
 
 def score_lines(metrics: Sequence[CheckedMetric], lines: Lines) -> Scores:
-    references = len(lines.references)
+    references = lines.reference_count
     signatures = {each.name: each.signature(lines.target_language, references) for each in metrics}
     return Scores(corpus_scores(metrics, lines), signatures, len(lines.outputs))
 
@@ -70,12 +72,28 @@ class ScoredTexts:
             texts.append(self._read_source(given[-1]))
         outputs, *others = _of_one_length(given, texts)
         references = others[: len(self.references)]
+        notes = list(check_blanks(listed(self.references), references))
         for reference, lines in zip(self.references, references, strict=True):
+            notes += check_tabs(str(reference), lines, outputs)
             self._warn_of_forms(outputs, reference, lines)
+        for note in notes:
+            logger.warning(f"warning: {note}")
         sources = others[-1] if self.source else None
         return Lines(
             outputs, tuple(references), self.target_language, sources, self.source_language
         )
+
+    def warn_of_idle_flags(self, metrics: Sequence[CheckedMetric]) -> None:
+        if self.source and not any(metric.needs_source for metric in metrics):
+            names = ["source", *["source_lang"] * bool(self.source_language)]
+            warn_ignored(names, "none of --metrics looks at the source")
+        if self.source_language and not self.source:
+            warn_ignored(["source_lang"], "needs --source")
+        given = [self.hypothesis, *self.references, self.source]
+        paths = [each for each in given if isinstance(each, Path)]
+        if self.encoding and not paths:
+            warn_ignored(["encoding"], "no text is a file")
+        warn_if_no_table(self.columns, paths)
 
     def _read_together(self) -> list[list[str]]:
         """Files may be aligned by their segments' ids, and a source in SGML then is too."""
@@ -111,7 +129,7 @@ class ScoredTexts:
     def _warn_of_forms(
         self, outputs: Sequence[str], reference: FileOrLines, lines: Sequence[str]
     ) -> None:
-        pairs = zip(outputs, lines, strict=True)
+        pairs = (pair for pair in zip(outputs, lines, strict=True) if pair[1].strip())
         if unlike := sum(is_composed(ours) != is_composed(theirs) for ours, theirs in pairs):
             logger.warning(
                 f"warning: {self.hypothesis} and {reference} differ in Unicode normal form in "

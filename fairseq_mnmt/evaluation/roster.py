@@ -150,6 +150,8 @@ class Roster:
                 f"Nothing to evaluate for {facts.label}, which has {', '.join(facts.languages)}: "
                 "no direction fits the test sets, --languages and --evaluations."
             )
+        for name, suite in self.suites.items():
+            suite.check_references([case for case in cases if case.suite == name])
         for other in self.runs:
             if other.facts.name == facts.name:
                 _check_alike(other, facts, cases)

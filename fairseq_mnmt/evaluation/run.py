@@ -4,6 +4,7 @@ import gc
 from collections.abc import Sequence
 from importlib.metadata import version
 
+from fairseq_mnmt.corpus.readers.column_names import warn_if_no_table
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.evaluation.destdir import open_destdir
 from fairseq_mnmt.evaluation.entrants import Entrant
@@ -20,6 +21,7 @@ from fairseq_mnmt.evaluation.scoring import Judge, Scored
 from fairseq_mnmt.evaluation.settings import EvaluateSettings
 from fairseq_mnmt.evaluation.similarity import Encoder
 from fairseq_mnmt.evaluation.summaries import compare_with_english, summarise
+from fairseq_mnmt.flags import warn_ignored
 from fairseq_mnmt.progress import progress
 
 _OVER_WORDS = "sacrebleu's tokenizer for each target language"
@@ -112,6 +114,15 @@ def _admit(entrants: Sequence[Entrant], settings: EvaluateSettings) -> Roster:
             roster.add_model(entrant, entrant.load())
     for entrant, outputs in folders.items():
         roster.add_folder(entrant, outputs)
+    if (
+        settings.folder_pairs
+        and not folders
+        and all(x.facts.supervised_is_known for x in roster.runs)
+    ):
+        warn_ignored(["lang_pairs"], "each model knows what it was trained on")
+    if settings.columns:
+        paths = (path for suite in roster.suites.values() for path in suite.paths(roster.languages))
+        warn_if_no_table(settings.columns, paths)
     if ted := settings.ted_set:  # For other systems to translate.
         for language, lines in ted.segments.items():
             written.write(settings.destdir / f"{ted.name}.{language}", file_content(lines))

@@ -5,10 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from fairseq_mnmt.corpus.discovery import find_corpora
+from fairseq_mnmt.corpus.inventory import find_monolingual
+from fairseq_mnmt.corpus.sources import paths_of
 from fairseq_mnmt.corpus.testsets import TestSet, find_monolingual_sets, find_test_sets
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.evaluation.entrants import shared_spelling
 from fairseq_mnmt.evaluation.plan import Case, Planner
+from fairseq_mnmt.evaluation.references import check_blanks, check_tabs
 from fairseq_mnmt.evaluation.settings import MONOLINGUAL, EvaluateSettings
 
 logger = logging.getLogger(__name__)
@@ -33,6 +37,7 @@ class Suite:
     def __init__(self, name: str, settings: EvaluateSettings) -> None:
         self.name = name
         self.planner = Planner(name, settings.evaluations, settings.limit)
+        self.reference_notes: dict[tuple[str, str], list[str]] = {}  # By set and language.
         self._settings = settings
         self._prefixes = settings.named_prefixes.get(name, settings.prefixes)
         self._find = find_test_sets
@@ -65,6 +70,28 @@ class Suite:
             self._origins[ted.name] = "--ted"
         self.planner.offer(sets)
 
+    def check_references(self, cases: Sequence[Case]) -> None:
+        """Before any time goes into translating. Notes on them are kept for the report."""
+        for case in cases:
+            key = case.test_set.name, case.route[-1]
+            is_translation = case.route[0] != case.route[-1] and case.references
+            if is_translation and key not in self.reference_notes:
+                name, texts = f"{key[0]} in {key[1]}", case.test_set.segments
+                references, sources = texts[case.route[-1]], texts[case.route[0]]
+                self.reference_notes[key] = [
+                    *check_blanks(name, [references]),
+                    *check_tabs(name, references, sources),
+                ]
+
+    def paths(self, languages: Sequence[str]) -> Iterator[Path]:
+        """The files that its text comes from."""
+        encoding, columns = self._settings.encoding, self._settings.columns
+        for prefix in self._prefixes:
+            if self._find is find_monolingual_sets:
+                yield from paths_of(find_monolingual(prefix, languages, encoding, columns))
+            else:
+                yield from paths_of(find_corpora(prefix, languages, encoding, None, columns).all())
+
     def blends(self, cases: Sequence[Case]) -> Iterator[str]:
         """Warnings for prefixes that end up in one mean, or in none."""
         used = [(x.evaluation, self._origins[x.test_set.name]) for x in cases]
@@ -72,7 +99,7 @@ class Suite:
             origins = sorted({origin for each, origin in used if each is evaluation})
             if len(origins) > 1:
                 yield f"{evaluation}: one mean blends {' and '.join(origins)}. {_HOW_TO_PART}"
-        for prefix in self._prefixes:
+        for prefix in dict.fromkeys([*self._prefixes, *self._origins.values()]):
             if cases and all(origin != prefix for _, origin in used):
                 yield f"{prefix} is not used, since others have all its directions. {_HOW_TO_PART}"
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sacrebleu.metrics import BLEU, CHRF
+from sacrebleu.metrics import BLEU, CHRF, TER
 
 from fairseq_mnmt import score
 from fairseq_mnmt.evaluation import metrics
@@ -35,17 +35,30 @@ TABLES = st.integers(2, 4).flatmap(
 )
 
 
-@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@settings(max_examples=100, derandomize=True, deadline=None, database=None)
 @given(TABLES, st.sampled_from(["de", "zh"]))
-def test_statistics_scores_and_signatures_are_sacrebleus(table, language):
+def test_statistics_are_sacrebleus(table, language):
     hypotheses, *references = zip(*table, strict=True)
     lines = Lines(hypotheses, tuple(references), language)
-    result = score(hypotheses, *references, target_lang=language)
     oracles = {"bleu": BLEU(trg_lang=language), "chrf": CHRF(), "chrf++": CHRF(word_order=2)}
     for name, oracle in oracles.items():
         rows = oracle._extract_corpus_statistics(hypotheses, references)
         assert METRICS[name]().statistics(lines).tolist() == rows
-        expected = oracle.corpus_score(hypotheses, references).score
+
+
+@settings(max_examples=100, derandomize=True, deadline=None, database=None)
+@given(TABLES, st.sampled_from(["de", "zh"]))
+def test_scores_and_signatures_are_sacrebleus_with_none_for_a_blank(table, language):
+    table = [[text.replace("\t", " ") for text in row] for row in table]
+    table.append(["a b"] * len(table[0]))
+    hypotheses, *references = zip(*table, strict=True)
+    rows = [row[1:] for row in table]
+    rows = [[x if x.strip() or not "".join(row).strip() else None for x in row] for row in rows]
+    oracles = {"bleu": BLEU(trg_lang=language), "chrf": CHRF(), "chrf++": CHRF(word_order=2)}
+    oracles["ter"] = TER(normalized=language == "zh", asian_support=language == "zh")
+    result = score(hypotheses, *references, target_lang=language, metrics=list(oracles))
+    for name, oracle in oracles.items():
+        expected = oracle.corpus_score(hypotheses, list(zip(*rows, strict=True))).score
         assert result.scores[name] == pytest.approx(expected)
         assert result.signatures[name] == str(oracle.get_signature())
 

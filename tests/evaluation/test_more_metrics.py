@@ -76,7 +76,7 @@ def test_spbleu_is_sacrebleus_with_its_model_or_a_given_one(tmp_path):
 def test_ter_is_sacrebleus():
     references = [TEXT["de"], ["", *TEXT["de"][:-1]]]
     ours = score(OUTPUTS, *references, target_lang="de", metrics="ter").scores["ter"]
-    assert ours == pytest.approx(corpus_ter(OUTPUTS, references).score)
+    assert ours == pytest.approx(corpus_ter(OUTPUTS, [TEXT["de"], [None, *TEXT["de"][:-1]]]).score)
     assert score(["猫在睡觉"], ["狗在睡觉"], target_lang="zh", metrics="ter").scores["ter"] == 25
 
 

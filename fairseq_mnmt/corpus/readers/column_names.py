@@ -1,8 +1,11 @@
 """`--columns`: the user's own word on which column of a table holds which language."""
 
 from collections.abc import Collection, Iterable
+from pathlib import Path
 
+from fairseq_mnmt.corpus.formats import format_of
 from fairseq_mnmt.errors import MnmtError
+from fairseq_mnmt.flags import warn_ignored
 from fairseq_mnmt.languages import Direction, is_among, parse_code
 
 # Each language, with its column's name or number. The language is "" where the pair gives it.
@@ -34,6 +37,11 @@ def check_languages(columns: ColumnNames, languages: Collection[str]) -> None:
     for language, _ in columns:
         if language and not is_among(language, languages):
             raise MnmtError(f"--columns: '{language}' is not one of {', '.join(languages)}.")
+
+
+def warn_if_no_table(columns: ColumnNames, paths: Iterable[Path]) -> None:
+    if columns and all(format_of(path).has_one_language for path in paths):
+        warn_ignored(["columns"], "no file is a table")
 
 
 def in_order(columns: ColumnNames, order: Direction | None) -> ColumnNames:

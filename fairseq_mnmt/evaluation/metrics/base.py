@@ -1,7 +1,9 @@
 """What every metric offers."""
 
 import re
-from collections.abc import Iterable, Sequence
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -43,17 +45,35 @@ class Lines:
     target_language: str
     sources: Text | None = None  # None only for a metric that says it needs none.
     source_language: str | None = None
-    first_line: int = 1
+    numbers: Sequence[int] = range(1, sys.maxsize)  # Each line's place in its file.
 
-    def part(self, start: int, size: int) -> "Lines":
-        rows = slice(start, start + size)
-        return replace(
-            self,
-            outputs=self.outputs[rows],
-            references=tuple(text[rows] for text in self.references),
-            sources=self.sources and self.sources[rows],
-            first_line=self.first_line + start,
-        )
+    @property
+    def reference_count(self) -> int | str:
+        """How many each line has, or "var" if that varies, as in sacrebleu's signatures."""
+        counts = set(map(len, self._references_by_line()))
+        return counts.pop() if len(counts) == 1 else "var"
+
+    def _references_by_line(self) -> list[Sequence[str]]:
+        """A blank beside another reference is none."""
+        rows = zip(*self.references, strict=True)
+        return [[each for each in row if each.strip()] or row for row in rows]
+
+    def parts(self, size: int) -> Iterator["Lines"]:
+        """At most `size` lines at a time, with equally many references: no metric sees a gap."""
+        given = self._references_by_line()
+        by_count = defaultdict(list)
+        for row, references in enumerate(given):
+            by_count[len(references)].append(row)
+        for alike in by_count.values():
+            for start in range(0, len(alike), size):
+                rows = alike[start : start + size]
+                yield replace(
+                    self,
+                    outputs=tuple(self.outputs[row] for row in rows),
+                    references=tuple(zip(*(given[row] for row in rows), strict=True)),
+                    sources=self.sources and tuple(self.sources[row] for row in rows),
+                    numbers=[self.numbers[row] for row in rows],
+                )
 
 
 class Metric:
@@ -96,7 +116,7 @@ class Metric:
         sources = lines.sources or [""] * len(lines.outputs)
         rows = zip(sources, lines.outputs, *lines.references, strict=True)
         values = []
-        for number, (source, output, *references) in enumerate(rows, lines.first_line):
+        for number, (source, output, *references) in zip(lines.numbers, rows, strict=False):
             try:
                 values.append(self.sentence(source, output, references))
             except Exception as error:
@@ -118,7 +138,7 @@ class Metric:
         """Each line's own score, for the report's page."""
         return self.scores(rows)
 
-    def signature(self, language: str, references: int) -> str:
+    def signature(self, language: str, references: int | str) -> str:
         """All that a reader must know to get the same score in this target language."""
         package = plugin_of(type(self))
         origin = f"|plugin:{package}|version:{version(package)}" if package else ""

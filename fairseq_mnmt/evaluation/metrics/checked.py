@@ -22,6 +22,7 @@ class CheckedMetric:
         with self._blamed():
             self._metric = metric = make()
         self.title, self.lower_is_better = str(metric.title), bool(metric.lower_is_better)
+        self.needs_source = bool(metric.needs_source)
         self._width: int | None = None
 
     def prepare(self, everything: Iterable[Lines]) -> None:
@@ -39,7 +40,7 @@ class CheckedMetric:
             )
         if (row := _first_bad_row(rows)) is not None:
             raise self._fault(
-                f"gives {rows.tolist()[row]!r} for line {lines.first_line + row}. It must give "
+                f"gives {rows.tolist()[row]!r} for line {lines.numbers[row]}. It must give "
                 "finite numbers"
             )
         if rows.ndim == 1:
@@ -70,7 +71,7 @@ class CheckedMetric:
             return np.asarray(self._metric.line_scores(rows), np.float32).reshape(len(rows))
         return np.full(len(rows), np.nan, np.float32)
 
-    def signature(self, language: str, references: int = 1) -> str:
+    def signature(self, language: str, references: int | str = 1) -> str:
         with self._blamed():
             signature = self._metric.signature(language, references)
         if not isinstance(signature, str):
@@ -78,7 +79,7 @@ class CheckedMetric:
         return signature
 
     def _complete(self, lines: Lines) -> Lines:
-        if lines.sources is None and self._metric.needs_source:
+        if lines.sources is None and self.needs_source:
             raise self._fault("needs the source text. Give it with --source")
         return lines
 
@@ -143,11 +144,11 @@ def _check_all_used(flags: MetricFlags, names: Sequence[str]) -> None:
 
 
 def corpus_scores(metrics: Sequence[CheckedMetric], lines: Lines) -> dict[str, float]:
+    parts = list(lines.parts(_LINES_AT_ONCE))
     totals: dict[str, list[np.ndarray]] = {metric.name: [] for metric in metrics}
     for metric in metrics:
-        metric.prepare([lines])
-    for start in range(0, len(lines.outputs), _LINES_AT_ONCE):
-        part = lines.part(start, _LINES_AT_ONCE)
+        metric.prepare(parts)
+    for part in parts:
         for metric in metrics:
             totals[metric.name].append(metric.statistics(part).sum(axis=0))
     return {each.name: float(each.scores(np.sum(totals[each.name], axis=0))) for each in metrics}

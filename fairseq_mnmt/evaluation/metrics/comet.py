@@ -59,7 +59,7 @@ class Comet(Metric, name="comet"):
     def sentence(self, source: str, output: str, references: Sequence[str]) -> float:
         return 100 * fmean(self._known[source, output, each] for each in references)
 
-    def signature(self, language: str, references: int) -> str:
+    def signature(self, language: str, references: int | str) -> str:
         return f"nrefs:{references}|model:{self._model}|scale:100"
 
     def _run(self, triples: Sequence[_Triple]) -> list[float]:

@@ -39,9 +39,9 @@ class SignedMetric(Metric):
             self._check(replace(lines, outputs=outputs, references=references), rows[sample])
         return rows
 
-    def signature(self, language: str, references: int) -> str:
+    def signature(self, language: str, references: int | str) -> str:
         original = copy(self.original(language))
-        original.num_refs = references
+        original.num_refs = int(references) if references != "var" else -1
         return original.get_signature().format()
 
     def _check(self, lines: Lines, rows: np.ndarray) -> None:

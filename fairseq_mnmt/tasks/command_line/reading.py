@@ -15,7 +15,7 @@ from fairseq_mnmt.tasks.command_line.words import settle_switches, typed_in
 from fairseq_mnmt.tasks.generating import flags as generating_flags
 from fairseq_mnmt.tasks.patches import tracebacks
 from fairseq_mnmt.tasks.training import flags as training_flags
-from fairseq_mnmt.tasks.training import limits
+from fairseq_mnmt.tasks.training import idle, limits
 
 # A flag that tells a command from those after it.
 _MARKS = {"max_update": "train", "buffer_size": "interactive", "beam": "generate"}
@@ -73,6 +73,7 @@ def read(parser: ArgumentParser, words: list[str], parse: Callable[[], Namespace
         effects.ignore(args, given.values(), command)
         if command == "train":
             limits.try_optimization(args)
+            idle.report(args, given, parser)
         output = {"train": "tensorboard_logdir", "generate": "results_path"}.get(command, "")
         tracebacks.COMMAND.output = getattr(args, output, None)
 

@@ -45,7 +45,7 @@ def defaults(args: Namespace) -> dict[str, Any]:
     if not _is_training(args):
         return values
     values |= standing_defaults(args)
-    if not _has_gpu(args):
+    if not has_gpu(args):
         values |= _CPU_DEFAULTS
     values["maximize_best_checkpoint_metric"] = args.best_checkpoint_metric.startswith("bleu")
     _check_one_origin(args)
@@ -104,7 +104,7 @@ def _check_one_origin(args: Namespace) -> None:
 
 
 def _check_workers(args: Namespace) -> None:
-    if not _has_gpu(args):
+    if not has_gpu(args):
         if args.profile:
             raise MnmtError("--profile is CUDA's profiler, which needs a GPU. Leave it out.")
         if args.distributed_backend == "nccl":
@@ -141,7 +141,7 @@ def _is_validating(args: Namespace) -> bool:
     return hasattr(args, "path") and not hasattr(args, "beam")
 
 
-def _has_gpu(args: Namespace) -> bool:
+def has_gpu(args: Namespace) -> bool:
     return torch.cuda.is_available() and not args.cpu
 
 

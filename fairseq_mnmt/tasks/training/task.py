@@ -18,11 +18,12 @@ from fairseq_mnmt.data.mixture import Mixture, MixtureOptions
 from fairseq_mnmt.data.store import Bitext, Store
 from fairseq_mnmt.data.stream import BatchStream
 from fairseq_mnmt.errors import MnmtError, check_choice
+from fairseq_mnmt.flags import warn_ignored
 from fairseq_mnmt.languages import Direction, languages_of, resolve_language
 from fairseq_mnmt.models.lexical import start_lexically
 from fairseq_mnmt.plugins import plugin_of
 from fairseq_mnmt.tasks.config import TaskConfig
-from fairseq_mnmt.tasks.training import logs
+from fairseq_mnmt.tasks.training import idle, logs
 from fairseq_mnmt.tasks.training.iterators import ListIterator, Sample, StreamIterator
 from fairseq_mnmt.tasks.training.lineage import Origin
 from fairseq_mnmt.tasks.training.settings import write_settings
@@ -119,7 +120,7 @@ class TrainingTask(FairseqTask):
             start_lexically(self.network, self.mixture.parallel, self.cfg._get_root().common.seed)
             self.card.remedies.insert(0, "--lexical-init")
         elif "--lexical-init" not in self.card.remedies:
-            logger.warning("ignored: --lexical-init (the embeddings come from the checkpoint)")
+            warn_ignored(["lexical_init"], "the embeddings come from the checkpoint")
 
     def _new_model(self, cfg: Any) -> Any:
         model = super().build_model(cfg)
@@ -150,6 +151,7 @@ class TrainingTask(FairseqTask):
                 )
         wanted = card.supervised if self._is_loaded else self.mixture.supervised
         bitexts = validation.find_bitexts(store, split, wanted, card, self.cfg.valid_zero_shot)
+        bitexts = validation.first_lines(bitexts, self.cfg.valid_lines, split)
         self._valid_directions = sorted({*self._valid_directions, *bitexts})
         if not self._is_loaded:
             keys = logs.validation_keys(self._valid_directions, card.supervised)
@@ -181,7 +183,7 @@ class TrainingTask(FairseqTask):
                 self._stream, update_freq, self._objectives, device, num_shards, shard_id
             )
             return StreamIterator(self._feed, self.cfg.max_update)
-        batches = validation.cut(dataset, self.cfg.valid_lines, limits)
+        batches = validation.cut(dataset, limits)
         return ListIterator([{"batch": batch} for batch in batches], num_shards, shard_id)
 
     def _warn_if_unmixed(self, batches_per_update: int) -> None:
@@ -194,6 +196,7 @@ class TrainingTask(FairseqTask):
 
     def begin_epoch(self, epoch: int, model: Any) -> None:
         write_settings(self.cfg)
+        idle.report_for_data(self.cfg, self.store, self.mixture, is_fresh=not self.origin)
         hardware.tune_allocator(model.network.device)
         if model.network.options.restrict_output:
             allow_seen_outputs(model.network, self.mixture, self._train_only or self.card.languages)

@@ -78,7 +78,7 @@ def help_of(option: Field) -> str:
 def add_flags(parser: argparse.ArgumentParser, options: type) -> None:
     """A class that has a `title` of its own gives its flags that heading in --help."""
     waiting = {each.name: each for each in flags_of(options)}
-    for owner in options.__mro__:
+    for owner in reversed(options.__mro__):
         title = vars(owner).get("title")
         groups = {each.title: each for each in parser._action_groups}
         group = (groups.get(title) or parser.add_argument_group(title)) if title else parser

@@ -198,7 +198,7 @@ def _entrants(systems: Mapping[str, Sequence[Path]], decoding: DecodingFlags) ->
     identifier.load_in_background()
     # These import torch, which can overlap with that.
     from fairseq_mnmt.api.loaded_model import LoadedModel
-    from fairseq_mnmt.decoding.loading import is_model
+    from fairseq_mnmt.decoding.translator import is_model
 
     return [
         Entrant(

@@ -4,30 +4,21 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from fairseq_mnmt.decoding.engine import FLOAT32
-from fairseq_mnmt.decoding.loading import load_model
-from fairseq_mnmt.decoding.route import Route
+from fairseq_mnmt.decoding.options import FLOAT32, EngineOptions, TranslateOptions
 from fairseq_mnmt.decoding.translator import Translator
 from fairseq_mnmt.evaluation.entrants import DecodingFlags
-from fairseq_mnmt.evaluation.model_files import WatchedFiles, checkpoint_files, export_files
 from fairseq_mnmt.evaluation.results import SystemFacts
+from fairseq_mnmt.flags import from_keywords, to_keywords
 from fairseq_mnmt.languages import Direction
 
 
 class LoadedModel:
-    """It decodes with this run's flags, and only with the weights that its facts name."""
+    """It decodes with this run's flags."""
 
     def __init__(self, path: Path, flags: DecodingFlags) -> None:
-        self._export = WatchedFiles(export_files(path))
-        # In float32 the very weights that decode are hashed. Otherwise they are read twice.
-        read_twice = WatchedFiles([] if flags.precision == FLOAT32 else checkpoint_files(path))
-        with self._export.unchanged(), read_twice.unchanged():
-            self._model = model = load_model(
-                path, flags.engine, flags.int8, flags.device, flags.precision, flags.memory_limit
-            )
-            summary, card = model.summary, model.card
-            fingerprint = self._export.fingerprint(summary.fingerprint)
-        self._translator = Translator(model)
+        self._translator = Translator.load(path, **to_keywords(EngineOptions, flags))
+        model = self._translator.model
+        summary, card = model.summary, model.card
         self._search: dict[str, Any] = {
             "beam": flags.beam,
             "length_penalty": flags.lenpen,
@@ -51,7 +42,7 @@ class LoadedModel:
             supervised_is_known=not card.pretrained or card.pretrained.supervised_is_known,
             remedies=card.remedies,
             decoding={
-                "weights": fingerprint,
+                "weights": summary.fingerprint,
                 "engine": model.engine.name,
                 "device": flags.device,
                 # These name the cache, so those that came later are left out at their defaults.
@@ -65,12 +56,11 @@ class LoadedModel:
         )
 
     def pivot_for(self, direction: Direction) -> str | None:
-        first, *later = Route.find(self._model, *direction).hops
+        first, *later = self._translator.route(*direction).hops
         return first.target if later else None
 
     def translate(self, lines: Sequence[str], direction: Direction) -> list[str]:
-        source, target = direction
-        with self._export.unchanged():
-            return self._translator.translate(
-                lines, source=source, target=target, raw=self._is_raw, **self._search
-            )
+        keywords = {**direction._asdict(), "raw": self._is_raw, **self._search}
+        # The scores show what loops cost, and a weak direction would warn of most of its lines.
+        translate = self._translator.pipeline(from_keywords(TranslateOptions, keywords), warn=False)
+        return [best.text for (best,) in translate(lines, 1)]

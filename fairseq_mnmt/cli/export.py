@@ -1,52 +1,55 @@
 """`mnmt export`: a model as folders for CTranslate2 or for transformers."""
 
-import argparse
+from dataclasses import dataclass
 from pathlib import Path
 
-from fairseq_mnmt.errors import MnmtError, check_choice
+from fairseq_mnmt.decoding.options import CTRANSLATE2, TORCH
+from fairseq_mnmt.errors import MnmtError
+from fairseq_mnmt.flags import REQUIRED, Prefix, flag
 from fairseq_mnmt.languages import parse_directions
 
-_CTRANSLATE2 = "ctranslate2"
 
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "model",
-        metavar="MODEL",
-        help="a checkpoint, a --save-dir or a folder of one-direction checkpoints",
+@dataclass(frozen=True, kw_only=True)
+class ExportOptions:
+    model: Prefix = flag(
+        REQUIRED,
+        "a checkpoint, a --save-dir or a folder of one-direction checkpoints",
+        names="MODEL",
     )
-    parser.add_argument("--destdir", type=Path, required=True, metavar="DIR", help="a new folder")
-    parser.add_argument("--directions", metavar="LIST", help="as in de-en,en-fr (default: all)")
-    parser.add_argument("--int8", action="store_true", help="8-bit weights: smaller and faster")
-    parser.add_argument(
-        "--shortlist",
-        type=Path,
-        metavar="DATA",
-        help="faster: choose only among the pieces that this data folder aligns with the source's",
-    )
-    parser.add_argument(
-        "--format",
-        default=_CTRANSLATE2,
-        help="ctranslate2 (default), or transformers for a model that came from `mnmt import`",
+    destdir: Path = flag(REQUIRED, "a new folder", "DIR")
+    directions: str | None = flag(None, "as in de-en,en-fr (default: all)", "LIST")
+    int8: bool = flag(False, "8-bit weights: smaller and faster")
+    format: str = flag(
+        CTRANSLATE2,
+        "ctranslate2, or transformers for a model that came from `mnmt import`",
+        choices=[CTRANSLATE2, "transformers"],
     )
 
 
-def run(args: argparse.Namespace) -> None:
+def run_export(options: ExportOptions) -> None:
     # Imported here, so that --help need not wait for torch.
-    from fairseq_mnmt.data.store import Store
+    from fairseq_mnmt.decoding.checkpoint_models import ENSEMBLE, CheckpointModel
     from fairseq_mnmt.decoding.exporting import export, export_for_transformers
-    from fairseq_mnmt.decoding.loading import open_for_export
+    from fairseq_mnmt.decoding.translator import Translator, is_export
 
-    check_choice("--format", args.format, [_CTRANSLATE2, "transformers"])
-    directions = None if args.directions is None else parse_directions(args.directions)
+    directions = None if options.directions is None else parse_directions(options.directions)
     if directions == []:
         raise MnmtError("--directions is empty. Write de-en,en-fr, or leave it out to export all.")
-    if args.format == _CTRANSLATE2:
-        store = Store(args.shortlist) if args.shortlist else None
-        groups = export(open_for_export(args.model), directions, args.destdir, args.int8, store)
-    elif args.int8 or args.shortlist:
-        raise MnmtError("--int8 and --shortlist are for CTranslate2. Leave them out.")
+    if options.int8 and options.format != CTRANSLATE2:
+        raise MnmtError("--int8 is for CTranslate2. Leave it out.")
+    if is_export(options.model):
+        raise MnmtError(f"{options.model} is an export already. Name the checkpoint it came from.")
+    model = Translator.load(options.model, engine=TORCH, device="cpu").model
+    assert isinstance(model, CheckpointModel)
+    if model.obstacle:
+        is_ensemble = model.obstacle == ENSEMBLE
+        remedy = (
+            "Export what `mnmt average` makes" if is_ensemble else "Use the checkpoint as it is"
+        )
+        raise MnmtError(f"CTranslate2 cannot run {model.obstacle}. {remedy}.")
+    if options.format == CTRANSLATE2:
+        groups = export(model, directions, options.destdir, options.int8)
     else:
-        groups = export_for_transformers(open_for_export(args.model), directions, args.destdir)
+        groups = export_for_transformers(model, directions, options.destdir)
     for direction, name in sorted((x, name) for name, served in groups.items() for x in served):
-        print(f"{direction}\t{args.destdir / name}")
+        print(f"{direction}\t{options.destdir / name}")

@@ -85,14 +85,14 @@ def _print_model(path: Path, page: _Page) -> None:
     from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
     from fairseq_mnmt.checkpoints.save_dir import checkpoint_of, checkpoints_in
     from fairseq_mnmt.checkpoints.summary import ModelSummary
-    from fairseq_mnmt.decoding.loading import is_model, summary_of
+    from fairseq_mnmt.decoding.translator import Translator, is_model
 
     if path.is_file() or len(checkpoints_in(path)) == 1:
         checkpoint = Checkpoint.load(checkpoint_of(path))
         network = checkpoint.network()
         summary, details = ModelSummary.of(checkpoint, network), _network_facts(network, page)
     elif is_model(path) or not path.is_dir():
-        summary, details = summary_of(path), {}
+        summary, details = Translator.load(path, device="cpu").model.summary, {}
     else:
         raise MnmtError(f"{path} is neither a model nor a folder made by `mnmt prepare`.")
     _print_facts(_model_facts(summary, page) | details)

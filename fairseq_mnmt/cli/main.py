@@ -34,7 +34,7 @@ COMMANDS = {
 
 
 # The module of each command that does not have one of its own name.
-_MODULES: dict[str, str] = {}
+_MODULES = {"score-pairs": "translate"}
 
 
 def module_of(command: str) -> ModuleType:

@@ -1,26 +1,25 @@
 """The flags of every command that translates."""
 
 import argparse
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from fairseq_mnmt.decoding.options import MODEL_HELP, EngineOptions
+from fairseq_mnmt.flags import REQUIRED, Prefix, flag, to_keywords
 
 if TYPE_CHECKING:
-    from fairseq_mnmt.decoding.model import Model
-
-MODEL_HELP = (
-    "a checkpoint, a --save-dir, an export, a folder of one-direction checkpoints, "
-    "or an ensemble such as a.pt:b.pt"
-)
+    from fairseq_mnmt.decoding.translator import Translator
 
 
-def add_model_and_direction(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
-    parser.add_argument(
-        "-s", "--source-lang", required=True, metavar="LANG", help="language to translate from"
-    )
-    parser.add_argument(
-        "-t", "--target-lang", required=True, metavar="LANG", help="language to translate into"
-    )
+@dataclass(frozen=True, kw_only=True)
+class OpenOptions(EngineOptions):
+    model: Prefix = flag(REQUIRED, MODEL_HELP, names="MODEL")
+
+
+def open_model(options: OpenOptions) -> "Translator":
+    from fairseq_mnmt.decoding.translator import Translator  # Here, so that --help need not wait.
+
+    return Translator.load(options.model, **to_keywords(EngineOptions, options))
 
 
 def add_decoding_arguments(parser: argparse.ArgumentParser) -> None:
@@ -69,15 +68,3 @@ def add_engine_arguments(group: argparse._ArgumentGroup) -> None:
         metavar="MB",
         help="for the directions that stay loaded, which are at least two (default: %(default)s)",
     )
-
-
-def search_options(args: argparse.Namespace) -> dict[str, Any]:
-    """The flags' keyword arguments for `Translator.translate`."""
-    return {"beam": args.beam, "length_penalty": args.lenpen, "wu_penalty": args.wu_penalty}
-
-
-def load_model(path: str | Path, args: argparse.Namespace) -> "Model":
-    from fairseq_mnmt.decoding import loading  # Here, so that --help need not wait for it.
-
-    flags = args.engine, args.int8, args.device, args.precision, args.memory_limit
-    return loading.load_model(path, *flags)

@@ -1,13 +1,14 @@
 """`mnmt serve`."""
 
-import argparse
 import logging
 import os
 import socket
-from numbers import Integral
+from dataclasses import dataclass
 
-from fairseq_mnmt.cli.model_flags import MODEL_HELP, add_engine_arguments, load_model
+from fairseq_mnmt.cli.model_flags import OpenOptions, open_model
+from fairseq_mnmt.decoding.options import Beam
 from fairseq_mnmt.errors import MnmtError, needing
+from fairseq_mnmt.flags import flag
 
 logger = logging.getLogger(__name__)
 
@@ -15,39 +16,31 @@ _KEY_VARIABLE = "MNMT_API_KEY"
 _SECONDS_TO_FINISH = 600
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("model", metavar="MODEL", help=MODEL_HELP)
-    add("--host", default="127.0.0.1", help="0.0.0.0 lets other machines in (default: %(default)s)")
-    add("--port", type=int, default=5000, metavar="N", help="0 is any free one (default: 5000)")
-    add("--api-key", metavar="KEY", help=f"refuse requests without it (default: ${_KEY_VARIABLE})")
-    add("--char-limit", type=int, default=5000, metavar="N", help="in a request (default: 5000)")
-    add("--queue-limit", type=int, default=256, metavar="N", help="requests at once (default: 256)")
-    group = parser.add_argument_group("decoding")
-    group.add_argument("--beam", type=int, default=5, metavar="N", help="1 is greedy (default: 5)")
-    add_engine_arguments(group)
+@dataclass(frozen=True, kw_only=True)
+class ServeOptions(Beam, OpenOptions):
+    host: str = flag("127.0.0.1", "0.0.0.0 lets other machines in")
+    port: int = flag(5000, "0 is any free one", least=0, most=65535)
+    api_key: str | None = flag(
+        None, f"refuse requests without it (default: ${_KEY_VARIABLE})", "KEY"
+    )
+    char_limit: int = flag(5000, "in a request", least=1)
+    queue_limit: int = flag(256, "requests at once", least=1)
 
 
-def run(args: argparse.Namespace) -> None:
-    from fairseq_mnmt.decoding.search import Search, check_number
-    from fairseq_mnmt.decoding.translator import Translator
-
+def run_serve(options: ServeOptions) -> None:
     with needing("aiohttp", "mnmt serve"):
         from aiohttp import web
 
         from fairseq_mnmt.serving.app import ServerSettings, make_app
-    check_number("--port", args.port, Integral, 0, 65535)
-    check_number("--char-limit", args.char_limit, Integral, 1)
-    check_number("--queue-limit", args.queue_limit, Integral, 1)
-    key = os.environ.get(_KEY_VARIABLE) if args.api_key is None else args.api_key
+    key = os.environ.get(_KEY_VARIABLE) if options.api_key is None else options.api_key
     if key == "":
         raise MnmtError(
             f"The API key is empty. Give one, or neither --api-key nor {_KEY_VARIABLE}."
         )
-    settings = ServerSettings(Search(args.beam).beam, key, args.char_limit, args.queue_limit)
+    settings = ServerSettings(options.beam, key, options.char_limit, options.queue_limit)
 
-    with _listening(args.host, args.port) as listener:
-        app = make_app(Translator(load_model(args.model, args)), settings)
+    with _listening(options.host, options.port) as listener:
+        app = make_app(open_model(options), settings)
         host, port, *_ = listener.getsockname()
         address = f"http://{f'[{host}]' if ':' in host else host}:{port}"
         web.run_app(
@@ -56,7 +49,7 @@ def run(args: argparse.Namespace) -> None:
             shutdown_timeout=_SECONDS_TO_FINISH,
             handler_cancellation=True,
             access_log=None,
-            print=lambda _: logger.info(f"Serving {args.model} at {address}"),
+            print=lambda _: logger.info(f"Serving {options.model} at {address}"),
         )
 
 

@@ -1,119 +1,171 @@
-"""`mnmt translate`: files or standard input to standard output, line by line."""
+"""`mnmt translate` and `mnmt score-pairs`: lines in, and an answer to each as it arrives."""
 
-import argparse
 import logging
 import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from io import BufferedIOBase
+from itertools import islice
 from pathlib import Path
+from typing import BinaryIO, cast
 
-from fairseq_mnmt.cli.model_flags import (
-    add_decoding_arguments,
-    add_model_and_direction,
-    load_model,
-    search_options,
-)
+from fairseq_mnmt.cli.model_flags import OpenOptions, open_model
+from fairseq_mnmt.corpus.alignment import side_by_side
+from fairseq_mnmt.corpus.compression import is_pipe
+from fairseq_mnmt.corpus.lines import read_lines
 from fairseq_mnmt.corpus.readers.column_names import COLUMNS_HELP, parse_columns
-from fairseq_mnmt.decoding.streaming import STANDARD_INPUT, for_each_chunk_of
-from fairseq_mnmt.errors import MnmtError
+from fairseq_mnmt.corpus.text import name_of
+from fairseq_mnmt.decoding.options import ScorePairsOptions, TranslateOptions
+from fairseq_mnmt.errors import MnmtError, reporting_os_errors
+from fairseq_mnmt.flags import REQUIRED, Paths, flag
+from fairseq_mnmt.progress import Advance, progress
 
 logger = logging.getLogger(__name__)
 
-# With these names, they are also keywords of `Search`.
-_OUTPUT_FLAGS = ("no_repeat_ngram_size", "min_len", "max_len_a", "max_len_b")
-_SAMPLING_FLAGS = ("sampling", "top_k", "top_p", "temperature", "seed")
+STANDARD_INPUT = Path("-")
+CHUNK_LINES = 2048
+
+Handler = Callable[[list[str], int], None]  # Takes lines, and the first one's number.
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_model_and_direction(parser)
-    files = parser.add_argument(
-        "files",
+@dataclass(frozen=True, kw_only=True)
+class _Input(OpenOptions):
+    encoding: str | None = flag(None, "of input that is not Unicode, such as cp1252")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TranslateCommand(TranslateOptions, _Input):
+    files: Paths = flag(
+        (STANDARD_INPUT,),
+        "translated one after the other (default: standard input)",
+        names="FILE",
         nargs="+",  # Before Python 3.12, "*" finds none that follow a flag.
-        type=Path,
-        default=[STANDARD_INPUT],
-        metavar="FILE",
-        help="translated one after the other (default: standard input)",
     )
-    files.required = False
-    parser.add_argument("--pivot-lang", metavar="LANG", help="translate through this language")
-    parser.add_argument(
-        "--nbest",
-        type=int,
-        metavar="N",
-        help="print each line's N best as: line number, score, text, with tabs between",
+    listed: int | None = flag(
+        None,
+        "print each line's N best as: line number, score, text, with tabs between",
+        names="--nbest",
     )
-    _add_text_arguments(parser)
-    add_decoding_arguments(parser)
-    _add_output_arguments(parser)
-    _add_sampling_arguments(parser)
+    columns: str | None = flag(None, COLUMNS_HELP)
 
 
-def _add_text_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("text").add_argument
-    add(
-        "--raw",
-        action="store_true",
-        help="give the model each line as it is, with no care for sentences, literals or case",
-    )
-    add("--glossary", metavar="FILE", help="terms that must come out as given, in a corpus format")
-    add("--columns", help=COLUMNS_HELP)
-    add("--encoding", help="of input that is not Unicode, such as cp1252")
+@dataclass(frozen=True, kw_only=True)
+class ScorePairsCommand(ScorePairsOptions, _Input):
+    sources: Path = flag(REQUIRED, "the source lines", names="SOURCE")
+    targets: Path = flag(REQUIRED, "a translation of each, or - for stdin", names="TARGET")
 
 
-def _add_output_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("limits on a sentence's output, in pieces").add_argument
-    add("--no-repeat-ngram-size", type=int, default=0, metavar="N", help="repeat no run of N")
-    add("--min-len", type=int, default=1, metavar="N", help="at least N (default: 1)")
-    add("--max-len-a", type=float, metavar="A", help="at most A times the source's, plus B")
-    add("--max-len-b", type=int, metavar="B", help="given one of the two, A is 0 or B is 200")
-
-
-def _add_sampling_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("sampling").add_argument
-    add("--sampling", action="store_true", help="draw each piece at random, with no beam")
-    add(
-        "--sampling-topk",
-        "--top-k",
-        dest="top_k",
-        type=int,
-        metavar="K",
-        help="from the K likeliest",
-    )
-    add(
-        "--sampling-topp",
-        "--top-p",
-        dest="top_p",
-        type=float,
-        metavar="P",
-        help="from the fewest whose probabilities add up to P",
-    )
-    add("--temperature", type=float, default=1.0, metavar="T", help="below 1 is tamer (default: 1)")
-    add("--seed", type=int, default=1, metavar="N", help="repeats the samples (default: 1)")
-
-
-def run(args: argparse.Namespace) -> None:
-    # Imported here, so that --help need not wait for torch.
-    from fairseq_mnmt.decoding.pipeline import Pipeline
-    from fairseq_mnmt.decoding.route import Route
-    from fairseq_mnmt.decoding.search import Search
-
-    options = {name: getattr(args, name) for name in (*_OUTPUT_FLAGS, *_SAMPLING_FLAGS)}
-    nbest = 1 if args.nbest is None else args.nbest
-    search = Search(nbest=nbest, **search_options(args), **options)
-    if args.columns and not args.glossary:
+def run_translate(options: TranslateCommand) -> None:
+    options = replace(options, nbest=1 if options.listed is None else options.listed)
+    if options.columns and not options.glossary:
         raise MnmtError("--columns needs --glossary. The input itself is plain lines.")
-    model = load_model(args.model, args)
-    route = Route.find(model, args.source_lang, args.target_lang, args.pivot_lang)
-    columns = parse_columns(args.columns)
-    pipeline = Pipeline.of(route, search, args.raw, args.glossary, args.encoding, columns)
-    if len(route.hops) > 1 and not args.pivot_lang:
-        logger.info("no direct model, so translating through %s", model.default_pivot)
-    if STANDARD_INPUT in args.files and sys.stdin.isatty():
-        logger.info("Type a line in %s and press Enter. Ctrl-D ends.", route.hops[0].source)
+    translator, columns = open_model(options), parse_columns(options.columns)
+    translate = translator.pipeline(options, encoding=options.encoding, columns=columns)
+    first, *later = translator.route(options.source, options.target, options.pivot).hops
+    if later and not options.pivot:
+        logger.info("no direct model, so translating through %s", first.target)
+    if STANDARD_INPUT in options.files and sys.stdin.isatty():
+        logger.info("Type a line in %s and press Enter. Ctrl-D ends.", first.source)
 
     def answer(lines: list[str], first_line: int) -> None:
-        for number, found in enumerate(pipeline.translate(lines, first_line), first_line):
+        for number, found in enumerate(translate(lines, first_line), first_line):
             for each in found:
-                text = f"{number}\t{each.score:.4f}\t{each.text}" if args.nbest else each.text
+                text = f"{number}\t{each.score:.4f}\t{each.text}" if options.listed else each.text
                 sys.stdout.buffer.write(f"{text}\n".encode())
         sys.stdout.buffer.flush()
 
-    for_each_chunk_of(args.files, args.encoding, answer)
+    for_each_chunk_of(options.files, options.encoding, answer)
+
+
+def run_score_pairs(options: ScorePairsCommand) -> None:
+    given = options.sources, options.targets
+    paths = [Path("/dev/stdin") if path == STANDARD_INPUT else path for path in given]
+
+    def pairs() -> Iterator[tuple[str, str]]:
+        return side_by_side(paths, [read_lines(path, options.encoding) for path in paths])
+
+    # Counting them also finds unequal files before any score is printed.
+    total = None if any(map(is_pipe, paths)) else sum(1 for _ in pairs())
+    route = open_model(options).route(options.source, options.target)
+    with _progress(str(options.targets), total) as advance:
+        waiting, first_line = pairs(), 1
+        while chunk := list(islice(waiting, CHUNK_LINES)):
+            sources, targets = zip(*chunk, strict=True)
+            for each in route.score(sources, targets, options, first_line):
+                print(f"{each.score:.4f}")
+            sys.stdout.flush()
+            first_line += len(chunk)
+            advance(len(chunk))
+
+
+def for_each_chunk_of(paths: Sequence[Path], encoding: str | None, handle: Handler) -> None:
+    """Lines are numbered on from file to file. A bad file is found before any is handled."""
+    totals = [_count_lines(path, encoding) for path in paths]
+    done = 0
+
+    def hand_over(lines: list[str]) -> None:
+        nonlocal done
+        handle(lines, done + 1)
+        done += len(lines)
+
+    for path, total in zip(paths, totals, strict=True):
+        if path == STANDARD_INPUT:
+            with reporting_os_errors("standard input"):
+                _as_they_arrive(sys.stdin.buffer, encoding, hand_over)
+            continue
+        with _progress(str(path), total) as advance:
+            lines = read_lines(path, encoding)
+            while chunk := list(islice(lines, CHUNK_LINES)):
+                hand_over(chunk)
+                advance(len(chunk))
+
+
+def _progress(title: str, total: int | None) -> AbstractContextManager[Advance]:
+    """Output to a terminal shows its own progress, and a bar would overwrite it."""
+    if total is None or sys.stdout.isatty():
+        return nullcontext(lambda amount: None)
+    return progress(title, total)
+
+
+def _count_lines(path: Path, encoding: str | None) -> int | None:
+    if path == STANDARD_INPUT or (is_pipe(path) and not path.is_dir()):
+        return None
+    return sum(1 for _ in read_lines(path, encoding))
+
+
+def _as_they_arrive(
+    stream: BinaryIO, encoding: str | None, handle: Callable[[list[str]], None]
+) -> None:
+    """Call `handle` with the lines that have arrived, before waiting for more.
+
+    A file or a fast pipe then comes in large chunks of bounded size, while a person, or a program
+    that waits for each answer, gets one for every line.
+    """
+    waiting: list[str] = []
+
+    def hand_over() -> None:
+        nonlocal waiting
+        if waiting:
+            handle(waiting)
+            waiting = []
+
+    for line in read_lines(cast(BinaryIO, _Announcing(stream, hand_over)), encoding):
+        waiting.append(line)
+    hand_over()
+
+
+class _Announcing(BufferedIOBase):
+    """A stream that says when it is about to read."""
+
+    def __init__(self, stream: BinaryIO, announce: Callable[[], None]) -> None:
+        self.name = name_of(stream)
+        self._read = getattr(stream, "read1", stream.read)
+        self._announce = announce
+        self._ended = False
+
+    def read1(self, size: int = -1, /) -> bytes:
+        self._announce()
+        data = b"" if self._ended else self._read(size)  # A terminal ends only once for Ctrl-D.
+        self._ended = not data
+        return data

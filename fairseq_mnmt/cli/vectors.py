@@ -24,10 +24,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from fairseq_mnmt.decoding.loading import summary_of
+    from fairseq_mnmt.decoding.translator import Translator
     from fairseq_mnmt.evaluation.report.folder import write_vectors
 
-    summary = summary_of(args.model)
+    summary = Translator.load(args.model, device="cpu").model.summary
     if len(summary.language_vectors) < 2:
         raise MnmtError(
             f"{args.model} ({summary.arch}) has no language vectors to compare. "

@@ -90,17 +90,6 @@ def main_links(found: Sequence[Links], most: int = _MAIN_LINKS) -> Links:
     return Links(source[main], target[main], counts[main])
 
 
-def chained(first: Links, second: Links, most: int) -> Links:
-    """Links by way of a third language, along each piece's `most` strongest. Pairs may repeat."""
-    shares = second.counts / np.bincount(second.source, second.counts)[second.source]
-    first, second = (main_links([each], most) for each in (first, second._replace(counts=shares)))
-    starts, ends = (np.searchsorted(second.source, first.target, x) for x in ("left", "right"))
-    rows, onward = _spans(starts, ends - starts)
-    return Links(
-        first.source[rows], second.target[onward], first.counts[rows] * second.counts[onward]
-    )
-
-
 def _sample(bitext: Bitext, cells: int, seed: int) -> np.ndarray:
     count = len(bitext.source)
     lines = np.random.default_rng(seed).choice(count, min(count, _MOST_LINES), replace=False)

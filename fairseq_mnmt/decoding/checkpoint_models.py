@@ -1,6 +1,5 @@
 """The models that checkpoints make."""
 
-import hashlib
 import os
 import tempfile
 from abc import abstractmethod
@@ -13,16 +12,19 @@ import torch
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.checkpoints.summary import ModelSummary
 from fairseq_mnmt.data.card import ModelCard
-from fairseq_mnmt.decoding.conversion import convert, obstacle_in
+from fairseq_mnmt.decoding.conversion import Identities, convert, obstacle_in
 from fairseq_mnmt.decoding.ctranslate import CTranslate2Decoder
-from fairseq_mnmt.decoding.engine import FLOAT32, TORCH, Engine
-from fairseq_mnmt.decoding.identity import Identities
+from fairseq_mnmt.decoding.engine import Engine
 from fairseq_mnmt.decoding.model import Model
+from fairseq_mnmt.decoding.options import FLOAT32, TORCH
 from fairseq_mnmt.decoding.search import Decoder
 from fairseq_mnmt.decoding.torch_decoder import TorchDecoder
 from fairseq_mnmt.errors import MnmtError, reporting_os_errors
 from fairseq_mnmt.languages import Direction, languages_of, match_language
 from fairseq_mnmt.models.network import Network
+from fairseq_mnmt.stored import checksum
+
+ENSEMBLE = "an ensemble"
 
 
 class CheckpointModel(Model):
@@ -66,9 +68,12 @@ class Ensemble(CheckpointModel):
         card = _ensemble_card(checkpoints)
         directions = [Direction(code, other) for code in card.languages for other in card.targets]
         networks = [checkpoint.network() for checkpoint in checkpoints]
-        self.obstacle = "an ensemble" if len(networks) > 1 else obstacle_in(networks[0])
+        self.obstacle = ENSEMBLE if len(networks) > 1 else obstacle_in(networks[0])
         super().__init__(card, directions, engine.settle(self.obstacle))
         self._checkpoints = checkpoints
+        self._networks = networks
+        if self.engine.precision != FLOAT32:
+            self.summary = self._summarize()  # It is of the weights before any rounding.
         self._networks = list(map(self._placed, networks))
         self._identities = Identities(self._networks[0])
 
@@ -79,10 +84,7 @@ class Ensemble(CheckpointModel):
         return self._networks
 
     def _summarize(self) -> ModelSummary:
-        networks = self._networks
-        if self.engine.precision != FLOAT32:  # A summary is of the weights before any rounding.
-            networks = [checkpoint.network() for checkpoint in self._checkpoints]
-        members = list(map(ModelSummary.of, self._checkpoints, networks))
+        members = list(map(ModelSummary.of, self._checkpoints, self._networks))
         return members[0] if len(members) == 1 else _sum(members, self.card, "ensemble")
 
 
@@ -93,7 +95,7 @@ class Pairwise(CheckpointModel):
         self._checkpoints = checkpoints
         self._by_direction = _by_direction(checkpoints)
         self._opened = {each.path: each.path.stat() for each in checkpoints}
-        self._digests: dict[str, bytes] = {}
+        self._digests: dict[str, str] = {}
         directions = sorted(self._by_direction)
         cards = [checkpoint.card for checkpoint in checkpoints]
         card = ModelCard(
@@ -139,10 +141,8 @@ class Pairwise(CheckpointModel):
             if os.path.samestat(then, now) and not is_same:
                 raise changed
         weights = {name: tensor.clone() for name, tensor in member.state["model"].items()}
-        digest = hashlib.sha256()
-        for tensor in weights.values():
-            digest.update(tensor.float().contiguous().numpy())
-        if self._digests.setdefault(str(member.path), digest.digest()) != digest.digest():
+        digest = checksum(tensor.float().contiguous().numpy() for tensor in weights.values())
+        if self._digests.setdefault(str(member.path), digest) != digest:
             raise changed
         return replace(member, state=member.state | {"model": weights})
 
@@ -208,6 +208,6 @@ def _sum(members: Sequence[ModelSummary], card: ModelCard, kind: str) -> ModelSu
         updates=sum(member.updates for member in members),
         training_seconds=sum(member.training_seconds for member in members),
         language_vectors={},  # Those of different models share no space.
-        fingerprint=hashlib.sha256(" ".join(fingerprints).encode()).hexdigest(),
+        fingerprint=checksum([" ".join(fingerprints)]),
         seed=members[0].seed if len({member.seed for member in members}) == 1 else None,
     )

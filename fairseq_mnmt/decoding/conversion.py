@@ -1,6 +1,6 @@
 """A plain Transformer as a CTranslate2 model, which needs no code of ours to be served."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +9,12 @@ import torch
 from ctranslate2 import specs
 from ctranslate2.specs.common_spec import LinearSpec
 from ctranslate2.specs.model_spec import visit_spec
-from torch import Tensor
+from torch import Tensor, nn
 
-from fairseq_mnmt.data.vocabulary import BOS, EOS, SPECIAL_PIECES, UNK
-from fairseq_mnmt.decoding.ctranslate import NEVER, language_token
+from fairseq_mnmt.data.vocabulary import BOS, EOS, SPECIAL_PIECES
 from fairseq_mnmt.decoding.greedy import emittable
-from fairseq_mnmt.decoding.search import POSITIONS
+from fairseq_mnmt.decoding.options import POSITIONS
+from fairseq_mnmt.decoding.search import language_token
 from fairseq_mnmt.languages import Direction
 from fairseq_mnmt.models.backbones import BACKBONES
 from fairseq_mnmt.models.backbones.positions import ROTARY_BASE, sinusoids
@@ -23,10 +23,12 @@ from fairseq_mnmt.models.bank import TOKEN
 from fairseq_mnmt.models.network import Network
 from fairseq_mnmt.models.options import ModelOptions
 from fairseq_mnmt.models.plain import PlainModel
+from fairseq_mnmt.stored import checksum
 
 # Without VNNI, an x86 CPU adds two products of a weight and an unsigned byte in 16 bits, and clips
 # the sum. Up to this weight it never has to, which gains far more accuracy than the lost bit costs.
 _INT8_TOP_IN_PRODUCTS = 64
+_NEVER = -5e4  # The bias of a token that is only ever an input. The lowest float16 is -65,504.
 _ACTIVATIONS = {"relu": specs.Activation.RELU, "gelu": specs.Activation.GELU}
 
 
@@ -39,9 +41,7 @@ def obstacle_in(network: Network) -> str | None:
     return f"{network.arch}, which has a backbone of its own"
 
 
-def convert(
-    network: Network, direction: Direction, folder: Path, int8: bool, for_shortlist: bool = False
-) -> None:
+def convert(network: Network, direction: Direction, folder: Path, int8: bool) -> None:
     """Write the direction's plain model into an existing folder.
 
     The language signal is folded into the embedding tables, and the target vocabulary holds only
@@ -54,21 +54,19 @@ def convert(
     decoder = _stack(specs.TransformerDecoderSpec, "decoder", options, weights)
     codes = network.languages if network.marks_both_sides else []
     tokens = {language_token(code): network.get(TOKEN, code) for code in codes}
-    # CTranslate2 puts the unknown piece on every shortlist.
-    inputs = tokens | ({SPECIAL_PIECES[UNK]: model.target_embedding[UNK]} if for_shortlist else {})
     outputs = emittable(model, target.banned)
     encoder.embeddings[0].weight = _source_table(model, list(tokens.values()))
-    decoder.projection.weight = _table(model.target_embedding[outputs], list(inputs.values()))
-    if inputs:
-        decoder.projection.bias = np.array([0, NEVER], "float32").repeat(
-            [len(outputs), len(inputs)]
+    decoder.projection.weight = _table(model.target_embedding[outputs], list(tokens.values()))
+    if tokens:
+        decoder.projection.bias = np.array([0, _NEVER], "float32").repeat(
+            [len(outputs), len(tokens)]
         )
     decoder.embeddings.weight = decoder.projection.weight.copy()
     decoder.embeddings.weight[0] = _array(model.start_vector)  # EOS is an input only at the start.
 
     spec = specs.TransformerSpec(encoder, decoder)
     spec.register_source_vocabulary([*source.pieces, *tokens])
-    spec.register_target_vocabulary([*(target.pieces[i] for i in outputs.tolist()), *inputs])
+    spec.register_target_vocabulary([*(target.pieces[i] for i in outputs.tolist()), *tokens])
     spec.config.add_source_bos = model.signal.source_token is not None and not tokens
     spec.config.add_source_eos = True
     spec.config.decoder_start_token = SPECIAL_PIECES[EOS]
@@ -77,6 +75,35 @@ def convert(
     spec.validate()
     spec.optimize()
     spec.save(str(folder))
+
+
+class Identities:
+    """Directions that get equal answers become one and the same model."""
+
+    def __init__(self, network: Network) -> None:
+        self._network = network
+        self._of_weights: dict[Hashable, str] = {}
+
+    def of(self, direction: Direction) -> Hashable:
+        network = self._network
+        if (key := network.scheme.weights_key(direction)) not in self._of_weights:
+            self._of_weights[key] = _digest(network.scheme.weights(direction).values())
+        signal = network.signal(direction)
+        if network.marks_both_sides:  # A conversion takes those tokens as input.
+            signal = signal._replace(source_token=None)
+        tables = map(network.embedding, direction)
+        rest = _digest([*signal, *tables, network.output_ids(direction.target)])
+        return self._of_weights[key], rest
+
+
+def _digest(tensors: Iterable[Tensor | None]) -> str:
+    """A parameter lives as long as its network, so its address stands for it."""
+    return checksum(
+        f"{id(x)} "
+        if x is None or isinstance(x, nn.Parameter)
+        else x.contiguous().numpy(force=True)
+        for x in tensors
+    )
 
 
 def write_sample(folder: Path) -> None:

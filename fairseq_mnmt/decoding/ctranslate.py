@@ -9,34 +9,25 @@ from typing import Any
 import ctranslate2
 
 from fairseq_mnmt.data.vocabulary import EOS, SPECIAL_PIECES, UNK, Segmenter
-from fairseq_mnmt.decoding.devices import lending_threads
+from fairseq_mnmt.decoding.devices import lending_threads, spare_in_children
 from fairseq_mnmt.decoding.engine import Engine
-from fairseq_mnmt.decoding.forks import spare_in_children
-from fairseq_mnmt.decoding.search import Hypothesis, Pair, Search, SearchBatch
+from fairseq_mnmt.decoding.options import Search
+from fairseq_mnmt.decoding.search import BATCH_PIECES, Hypothesis, Pair, SearchBatch, language_token
 from fairseq_mnmt.languages import Direction
 
-SHORTLIST = "vmap.txt"
-_BATCH_PIECES = {"cpu": 4096, "cuda": 65536}
 _BYTES_PER_WORKER = 16 * 2**20  # about what each of a model's threads holds on to
 # CTranslate2 scores an impossible piece with the lowest float, and a very wide beam keeps some.
 _IMPOSSIBLE = -3e4
-NEVER = -5e4  # The bias of a token that is only ever an input. The lowest float16 is -65,504.
-
-
-def language_token(code: str) -> str:
-    """In the vocabularies of a model that is told both languages."""
-    return f"<lang:{code}>"
 
 
 class CTranslate2Decoder:
     def __init__(self, folder: Path, source: Segmenter, target: Segmenter, engine: Engine) -> None:
         self.source, self.target = source, target
         device = engine.device
-        self.batch_pieces = _BATCH_PIECES[device.type]
+        self.batch_pieces = BATCH_PIECES[device.type]
         self._outputs = pieces = set(json.loads((folder / "target_vocabulary.json").read_bytes()))
-        pieces.discard(SPECIAL_PIECES[UNK])
+        pieces.discard(SPECIAL_PIECES[UNK])  # Some stored exports have it, as an input only.
         self.emittable = frozenset(i for i, piece in enumerate(target.pieces) if piece in pieces)
-        self._has_shortlist = (folder / SHORTLIST).exists()
         self._source_tokens: list[str] = []
         self._target_tokens: list[str] = []
         with lending_threads() as threads:
@@ -84,7 +75,6 @@ class CTranslate2Decoder:
         return self._model.translate_batch(
             [self._source_tokens + _pieces(self.source, source.ids) for source in batch.sources],
             [self._target_tokens] * len(batch.sources) if forced else None,
-            use_vmap=self._has_shortlist,
             asynchronous=True,
             beam_size=search.beam,
             # It counts a forced token in the length, so those are ranked again.

@@ -1,15 +1,20 @@
 """Devices and cores. torch is asked only where it is loaded, since an export does without it."""
 
+import ctypes
 import os
 import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
+from weakref import WeakSet
 
 from fairseq_mnmt.errors import MnmtError
 
 _FIRST_GPU_WITH_BFLOAT16 = (8, 0)  # as a compute capability
+
+_first_users: dict[str, int] = {}  # By kind of device, the process that first used one.
+_threaded: WeakSet[object] = WeakSet()
 
 
 class Device(NamedTuple):
@@ -20,7 +25,7 @@ class Device(NamedTuple):
         return self.type if self.number is None else f"{self.type}:{self.number}"
 
     @classmethod
-    def parse(cls, name: object, for_export: bool) -> "Device":
+    def parse(cls, name: object, for_export: bool = False) -> "Device":
         """None means a GPU, if there is one."""
         found = re.fullmatch(r"cpu|cuda(?::(0|[1-9]\d?))?", "cuda" if name is None else str(name))
         if not found:
@@ -69,3 +74,32 @@ def lending_threads() -> Iterator[int]:
         yield int(given)
     else:
         yield len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def use_device(device: Device) -> None:
+    """Call before computing. A forked process has its parent's memory but none of its threads."""
+    process, torch = os.getpid(), sys.modules.get("torch")
+    if _first_users.setdefault("cpu", process) != process and torch:
+        torch.set_num_threads(1)  # With more, OpenMP would wait for its parent's threads.
+    if device.type == "cuda" and (
+        _first_users.setdefault("cuda", process) != process
+        or (torch and torch.cuda._is_in_bad_fork())
+    ):
+        raise MnmtError(
+            "This process was forked from one that had used the GPU, so CUDA cannot run in it. "
+            'Start workers with multiprocessing.get_context("spawn"), or load with device="cpu".'
+        )
+
+
+def spare_in_children(threaded: object) -> None:
+    """A forked process must never free this: CTranslate2 would wait for threads that are gone."""
+    _threaded.add(threaded)
+
+
+def _spare() -> None:
+    for threaded in _threaded:
+        # A reference in a list would not do: Python clears those as it exits.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(threaded))
+
+
+os.register_at_fork(after_in_child=_spare)

@@ -2,29 +2,40 @@
 
 import logging
 import re
+import subprocess
+import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from numbers import Integral
+from functools import cache
+from pathlib import Path
 
-from fairseq_mnmt.decoding.devices import CPU, Device
-from fairseq_mnmt.decoding.forks import use_device
-from fairseq_mnmt.decoding.search import check_number
-from fairseq_mnmt.decoding.trial import ctranslate2_fault
-from fairseq_mnmt.errors import MnmtError, check_choice, check_switch
+import ctranslate2
+
+from fairseq_mnmt.decoding.devices import CPU, Device, use_device
+from fairseq_mnmt.decoding.options import AUTO, BFLOAT16, CTRANSLATE2, FLOAT32, TORCH, EngineOptions
+from fairseq_mnmt.errors import MnmtError
 
 logger = logging.getLogger(__name__)
-
-AUTO, CTRANSLATE2, TORCH = ENGINES = ("auto", "ctranslate2", "torch")
-FLOAT32, FLOAT16, BFLOAT16 = PRECISIONS = ("float32", "float16", "bfloat16")
-
-MEMORY_LIMIT = 1024  # megabytes
 
 _OUT_OF_MEMORY = re.compile(r"out of memory|allocate\w* memory|ALLOC_FAILED|MemoryError")
 _GET_CUBLAS = (
     " To give CTranslate2 its cuBLAS, run `pip install nvidia-cublas-cu12` and add "
     "site-packages/nvidia/cublas/lib to LD_LIBRARY_PATH."
 )
+# In a process of its own, since a CUDA error while one of CTranslate2's threads starts or ends
+# aborts the process, and some faults spoil the GPU context that torch would go on with.
+_TRANSLATE = """
+import sys
+import torch  # It may bring the cuBLAS that CTranslate2 will find.
+import ctranslate2
+
+folder, device, index, compute_type = sys.argv[1:]
+model = ctranslate2.Translator(folder, device, device_index=int(index), compute_type=compute_type)
+model.translate_batch([["a"], ["a", "a"]], beam_size=2, max_decoding_length=2)
+del model
+"""
 
 
 @dataclass(frozen=True)
@@ -35,32 +46,19 @@ class Engine:
     device: Device
     device_is_named: bool
     kind_is_named: bool  # or follows from --int8
-    memory_limit: int = MEMORY_LIMIT  # for the directions that stay loaded
+    memory_limit: int  # in megabytes, for the directions that stay loaded
 
     @classmethod
-    def parse(
-        cls,
-        kind: str,
-        int8: bool,
-        device: object,
-        precision: str = FLOAT32,
-        memory_limit: int = MEMORY_LIMIT,
-        for_export: bool = False,
-    ) -> "Engine":
+    def of(cls, options: EngineOptions, for_export: bool = False) -> "Engine":
         """What a user asked for. The kind may still be `auto`."""
-        check_choice("--engine", kind, ENGINES)
-        check_choice("--precision", precision, PRECISIONS)
-        check_switch("--int8", int8)
+        kind, int8, precision = options.engine, options.int8, options.precision
         if int8 and kind == TORCH:
             raise MnmtError("--int8 needs CTranslate2. Leave out --engine torch.")
-        is_named = kind != AUTO or bool(int8)
-        check_number("--memory-limit", memory_limit, Integral, 0)
-        place = Device.parse(device, for_export)
-        engine = cls(kind, bool(int8), precision, place, device is not None, is_named, memory_limit)
-        use_device(engine.device)
-        if precision == BFLOAT16 and place.lacks_bfloat16:
-            raise MnmtError(f"The GPU {engine.device} has no bfloat16. Use --precision float16.")
-        return engine
+        use_device(device := Device.parse(options.device, for_export))
+        if precision == BFLOAT16 and device.lacks_bfloat16:
+            raise MnmtError(f"The GPU {device} has no bfloat16. Use --precision float16.")
+        named = options.device is not None, kind != AUTO or int8
+        return cls(kind, int8, precision, device, *named, options.memory_limit)
 
     def settle(self, obstacle: str | None) -> "Engine":
         """Choose what runs, and change nothing that the user named.
@@ -128,3 +126,36 @@ class Engine:
     def compute_type(self) -> str:
         """CTranslate2's name for the precision."""
         return f"int8_{self.precision}" if self.int8 else self.precision
+
+
+@cache
+def ctranslate2_fault(device: Device, compute_type: str) -> str | None:
+    """Why it cannot compute in this type there, or None if it can."""
+    if device.type != "cpu":
+        return try_translating(device, compute_type)
+    is_supported = compute_type in ctranslate2.get_supported_compute_types("cpu")
+    return None if is_supported else f"it has no {compute_type} there"
+
+
+def try_translating(device: Device, compute_type: str) -> str | None:
+    """The last line of the error that a tiny model meets, if any.
+
+    On a GPU, only a translation can tell. CTranslate2's build may lack CUDA or kernels for this
+    GPU, and it loads cuBLAS only at its first product.
+    """
+    from fairseq_mnmt.decoding.conversion import write_sample  # This imports torch.
+
+    with tempfile.TemporaryDirectory(prefix="mnmt-") as folder:
+        write_sample(Path(folder))
+        arguments = [folder, device.type, str(device.number or 0), compute_type]
+        done = subprocess.run(
+            [sys.executable, "-P", "-c", _TRANSLATE, *arguments],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+        )
+    if done.returncode == 0:
+        return None
+    error = done.stderr.strip().rpartition("\n")[2].strip().rstrip(".")
+    return error or f"it crashed with status {done.returncode}"

@@ -1,11 +1,12 @@
 """An export: CTranslate2 model folders, and a manifest that says which serves each direction."""
 
-import hashlib
 import json
 import logging
+import posixpath
 import re
-from collections.abc import Hashable, Mapping
-from dataclasses import replace
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,29 +14,59 @@ from fairseq_mnmt.checkpoints.summary import ModelSummary
 from fairseq_mnmt.data.card import ModelCard
 from fairseq_mnmt.data.store import vocabulary_file
 from fairseq_mnmt.data.vocabulary import Segmenter
-from fairseq_mnmt.decoding.checksums import ChangedError, verify
 from fairseq_mnmt.decoding.ctranslate import CTranslate2Decoder
-from fairseq_mnmt.decoding.engine import CTRANSLATE2, TORCH, Engine
+from fairseq_mnmt.decoding.engine import Engine
 from fairseq_mnmt.decoding.model import Model
+from fairseq_mnmt.decoding.options import CTRANSLATE2, TORCH
 from fairseq_mnmt.decoding.search import Decoder
-from fairseq_mnmt.errors import MnmtError, check_format_version
+from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.languages import Direction
+from fairseq_mnmt.stored import DamagedError, checksum, read_json
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 2  # It adds folders that take language tokens. Other exports are still version 1.
 MANIFEST = "export.json"
 SEGMENTERS = ("source.model", "target.model")
 _CTRANSLATE2_FILES = ("model.bin", "source_vocabulary.json", "target_vocabulary.json")
+_REMEDY = "Copy or export it again."
 # How CTranslate2 words a bad file. It raises the same class for a lack of memory or a GPU's fault.
 # A binary version below 100 is rather that of a newer CTranslate2.
 _BAD_FILE = re.compile(r"is incomplete|json\.exception|Unsupported model spec|version v\d{3}")
 
 
-def routing_digest(manifest: Mapping[str, Any]) -> str:
+@dataclass(frozen=True)
+class StoredSummary(ModelSummary):
+    card: dict[str, Any]  # type: ignore[assignment]  # Its vocabulary is in files.
+
+
+@dataclass(frozen=True)
+class ExportManifest:
+    directions: dict[str, str]  # the folder of each
+    int8: bool
+    default_pivot: str | None
+    added_languages: list[str]
+    summary: StoredSummary
+    # With another folder's file, an export would still run, in the wrong language.
+    checksums: dict[str, str]
+
+
+def checksums_of(root: Path, manifest: dict[str, Any]) -> dict[str, str]:
+    """Of every file, by its path below `root`."""
+    files = sorted(filter(Path.is_file, root.rglob("*")))
+    found = {file.relative_to(root).as_posix(): checksum(file) for file in files}
+    return found | {MANIFEST: _routing_checksum(manifest)}
+
+
+def _routing_checksum(manifest: dict[str, Any]) -> str:
     """Of the part of the manifest that decides which model answers."""
     routing = [manifest[key] for key in ("directions", "default_pivot", "int8")]
-    return hashlib.sha256(json.dumps(routing, sort_keys=True).encode()).hexdigest()
+    return checksum([json.dumps(routing, sort_keys=True)])
+
+
+def _migrate(root: Path, manifest: dict[str, Any], version: int) -> None:
+    manifest["summary"]["seed"] = manifest.pop("seed", None)
+    if "checksums" not in manifest:  # These at least notice a change while it is in use.
+        manifest["checksums"] = checksums_of(root, manifest)
 
 
 class Export(Model):
@@ -45,50 +76,37 @@ class Export(Model):
                 f"{path} is an export, which only CTranslate2 runs. Leave out --engine."
             )
         self._path = path
+        manifest = read_json(path / MANIFEST, ExportManifest, _REMEDY, partial(_migrate, path))
+        self._manifest, self.default_pivot = manifest, manifest.default_pivot
         try:
-            manifest = dict(json.loads((path / MANIFEST).read_bytes()))
-            check_format_version(str(path), manifest.get("format_version"), FORMAT_VERSION)
-            self._checksums = dict(manifest.get("checksums", {}))  # The first exports have none.
-            if self._checksums and self._checksums.pop(MANIFEST) != routing_digest(manifest):
-                raise ChangedError(MANIFEST)
-            verify(path, self._checksums, path)
-            self._folders = {
-                Direction.parse(d): path / n for d, n in manifest["directions"].items()
-            }
-            self._summary = self._read_summary(manifest)
-            self.default_pivot = manifest["default_pivot"]
-            self._is_int8 = manifest["int8"]
-        except (AttributeError, KeyError, OSError, RuntimeError, TypeError, ValueError) as error:
+            self._verify("")
+            self._folders = {Direction.parse(d): name for d, name in manifest.directions.items()}
+            added = {code: self._vocabulary(code) for code in manifest.added_languages}
+            vocabulary = {"shared": self._vocabulary(None), "added": added}
+            card = ModelCard.from_state(manifest.summary.card | {"vocabulary": vocabulary})
+        except (KeyError, OSError, RuntimeError, TypeError, ValueError) as error:
             raise self._unreadable(error) from None
-        if engine.int8 and not self._is_int8:
+        if engine.int8 and not manifest.int8:
             logger.warning(f"warning: {path} is in float32; `mnmt export --int8` is more accurate")
-        engine = replace(engine, kind=CTRANSLATE2, int8=engine.int8 or self._is_int8)
-        super().__init__(self._summary.card, self._folders, engine.settle(None))
-
-    def _read_summary(self, manifest: Mapping[str, Any]) -> ModelSummary:
-        def read(language: str | None) -> bytes:
-            return (self._path / vocabulary_file(language)).read_bytes()
-
-        added = {language: read(language) for language in manifest["added_languages"]}
-        state = manifest["summary"]["card"] | {"vocabulary": {"shared": read(None), "added": added}}
-        facts = manifest["summary"] | {"card": ModelCard.from_state(state)}
-        return ModelSummary(**facts, seed=manifest.get("seed"))
-
-    def _summarize(self) -> ModelSummary:
-        # Which directions there are decides which others go through the default pivot.
-        identity = f"{self._summary.fingerprint} {self._is_int8} {sorted(self.directions)}"
-        return replace(self._summary, fingerprint=hashlib.sha256(identity.encode()).hexdigest())
+        engine = replace(engine, kind=CTRANSLATE2, int8=engine.int8 or manifest.int8)
+        super().__init__(card, self._folders, engine.settle(None))
 
     def identity(self, direction: Direction) -> Hashable:
         return self._folders[direction]
 
+    def _summarize(self) -> ModelSummary:
+        fingerprint = checksum(sorted(self._manifest.checksums.values()))
+        return replace(
+            ModelSummary(**vars(self._manifest.summary)), card=self.card, fingerprint=fingerprint
+        )
+
     def _build_decoder(self, direction: Direction) -> Decoder:
-        folder = self._folders[direction]
+        folder = self._path / self._folders[direction]
         try:
-            verify(self._path, self._checksums, folder)
+            self._verify(folder.name)
             source, target = (self._segmenter((folder / name).read_bytes()) for name in SEGMENTERS)
-            for name in _CTRANSLATE2_FILES:  # It would not say why it cannot open one.
-                (folder / name).open("rb").close()
+            for name in _CTRANSLATE2_FILES:  # It would not say which it lacks.
+                (folder / name).stat()
         except (OSError, RuntimeError, ValueError) as error:
             raise self._unreadable(error) from None
         try:
@@ -98,6 +116,21 @@ class Export(Model):
                 raise
             raise self._unreadable(error) from None
 
+    def _verify(self, folder: str) -> None:
+        """Check only one folder's own files, so that a direction does not pay for the others."""
+        for name, expected in self._manifest.checksums.items():
+            if posixpath.dirname(name) == folder and self._checksum(name) != expected:
+                raise DamagedError(self._path, f"{name} does not match its checksum", _REMEDY)
+
+    def _checksum(self, name: str) -> str:
+        is_manifest = name == MANIFEST
+        return (
+            _routing_checksum(vars(self._manifest)) if is_manifest else checksum(self._path / name)
+        )
+
+    def _vocabulary(self, added_language: str | None) -> bytes:
+        return (self._path / vocabulary_file(added_language)).read_bytes()
+
     def _segmenter(self, model: bytes) -> Segmenter:
         shared = self.card.vocabulary.shared  # A large one takes a second to load.
         return shared if model == shared.model else Segmenter(model)
@@ -105,6 +138,4 @@ class Export(Model):
     def _unreadable(self, error: Exception) -> MnmtError:
         if isinstance(error, OSError) and not isinstance(error, FileNotFoundError):
             return MnmtError(f"{error.filename or self._path}: {error.strerror}.")
-        kind = "" if isinstance(error, ChangedError) else f"{type(error).__name__}: "
-        cause = " ".join(f"{kind}{error}".split())
-        return MnmtError(f"{self._path} is damaged ({cause}). Copy or export it again.")
+        return DamagedError(self._path, f"{type(error).__name__}: {error}", _REMEDY)

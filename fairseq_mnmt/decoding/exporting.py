@@ -1,24 +1,33 @@
 """Writing an export, for CTranslate2 or for `transformers`."""
 
-import json
 import logging
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from fairseq_mnmt.data.store import Store, vocabulary_file
-from fairseq_mnmt.decoding import readme
+import yaml
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from fairseq_mnmt import __version__
+from fairseq_mnmt.data.store import vocabulary_file
 from fairseq_mnmt.decoding.checkpoint_models import CheckpointModel
-from fairseq_mnmt.decoding.checksums import checksums_in
 from fairseq_mnmt.decoding.conversion import convert
-from fairseq_mnmt.decoding.export import FORMAT_VERSION, MANIFEST, SEGMENTERS, routing_digest
+from fairseq_mnmt.decoding.export import (
+    MANIFEST,
+    SEGMENTERS,
+    ExportManifest,
+    StoredSummary,
+    checksums_of,
+)
 from fairseq_mnmt.decoding.model import Model
-from fairseq_mnmt.decoding.shortlist import Shortlists
+from fairseq_mnmt.decoding.search import language_token
 from fairseq_mnmt.errors import MnmtError, listed, needing
 from fairseq_mnmt.files import new_folder
-from fairseq_mnmt.languages import Direction
+from fairseq_mnmt.languages import Direction, languages_of
+from fairseq_mnmt.stored import write_json
 
 logger = logging.getLogger(__name__)
 
@@ -26,30 +35,21 @@ Groups = dict[str, list[Direction]]  # by the folder that serves them
 
 
 def export(
-    model: CheckpointModel,
-    wanted: Sequence[Direction] | None,
-    destination: Path,
-    int8: bool,
-    shortlist_from: Store | None = None,
+    model: CheckpointModel, wanted: Sequence[Direction] | None, destination: Path, int8: bool
 ) -> Groups:
     """Write the wanted directions, or all."""
     groups, marks_both_sides = _groups(model, _directions(model, wanted)), False
-    shortlists = Shortlists(shortlist_from) if shortlist_from else None
     with new_folder(destination) as root:
         for name, directions in groups.items():
             (network,), folder = model.networks(directions[0]), root / name
             marks_both_sides |= network.marks_both_sides
             folder.mkdir()
-            convert(network, directions[0], folder, int8, bool(shortlists))
+            convert(network, directions[0], folder, int8)
             for file, language in zip(SEGMENTERS, directions[0], strict=True):
                 (folder / file).write_bytes(network.vocabulary.of(language).model)
-            if shortlists:
-                shortlists.write(network.vocabulary, directions, folder)
-        _write_manifest(model, groups, root, int8, FORMAT_VERSION if marks_both_sides else 1)
+        _write_manifest(model, groups, root, int8)
         # After the checksums, since its reader may well edit it.
-        readme.for_ctranslate2(
-            model.summary, groups, root, int8, bool(shortlists), marks_both_sides
-        )
+        _write_readme(model, groups, root, transformers=False, int8=int8, tokens=marks_both_sides)
     return groups
 
 
@@ -73,7 +73,7 @@ def export_for_transformers(
         for name, served in groups.items():
             (root / name).mkdir(exist_ok=True)
             write_folder(model.networks(served[0])[0], served[0], origin, root / name)
-            readme.for_transformers(model.summary, served, root / name)
+            _write_readme(model, {"": served}, root / name, transformers=True)
     return groups
 
 
@@ -97,23 +97,49 @@ def _groups(model: Model, directions: Collection[Direction]) -> Groups:
     return groups
 
 
-def _write_manifest(model: Model, groups: Groups, root: Path, int8: bool, version: int) -> None:
-    summary = model.summary
-    origin = summary.card.pretrained and replace(summary.card.pretrained, files={})
-    card = replace(summary.card, pretrained=origin).to_state()
-    folders = {direction: name for name, served in groups.items() for direction in served}
+def _write_manifest(model: Model, groups: Groups, root: Path, int8: bool) -> None:
+    origin = model.card.pretrained and replace(model.card.pretrained, files={})
+    card = replace(model.card, pretrained=origin).to_state()
     vocabulary = card.pop("vocabulary")
     for language, content in {None: vocabulary["shared"], **vocabulary["added"]}.items():
         (root / vocabulary_file(language)).write_bytes(content)
-    manifest: dict[str, Any] = {
-        "format_version": version,
-        "directions": {str(direction): folders[direction] for direction in sorted(folders)},
-        "int8": int8,
-        "default_pivot": model.default_pivot,
-        "added_languages": list(vocabulary["added"]),
-        "summary": {field.name: getattr(summary, field.name) for field in fields(summary)}
-        | {"card": card},
-    }
-    manifest["seed"] = manifest["summary"].pop("seed")  # In the summary, older releases refuse it.
-    manifest["checksums"] = checksums_in(root) | {MANIFEST: routing_digest(manifest)}
-    (root / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
+    folders = sorted((direction, name) for name, served in groups.items() for direction in served)
+    manifest = ExportManifest(
+        {str(direction): name for direction, name in folders},
+        int8,
+        model.default_pivot,
+        list(vocabulary["added"]),
+        replace(StoredSummary(**vars(model.summary)), card=card),
+        checksums={},
+    )
+    write_json(root / MANIFEST, replace(manifest, checksums=checksums_of(root, vars(manifest))))
+
+
+def _write_readme(model: Model, groups: Groups, root: Path, **facts: Any) -> None:
+    """The page that tells whoever is handed an export what it is, and how to run it."""
+    environment = Environment(
+        loader=PackageLoader(__package__, "."),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {"code": _code, "listed": listed, "language_token": language_token}
+    environment.filters |= {"yaml": yaml.safe_dump}
+    folder, (example, *_) = next(iter(groups.items()))
+    text = environment.get_template("readme.md.j2").render(
+        summary=model.summary,
+        origin=model.card.pretrained,
+        groups=groups,
+        languages=languages_of(each for served in groups.values() for each in served),
+        duration=timedelta(seconds=round(model.summary.training_seconds)),
+        release=__version__,
+        folder=folder,
+        example=example,
+        **facts,
+    )
+    (root / "README.md").write_text(text, encoding="utf-8")
+
+
+def _code(text: object) -> str:
+    """A model's name and licence are somebody else's text."""
+    return f"`{' '.join(str(text).replace('`', ' ').split())}`"

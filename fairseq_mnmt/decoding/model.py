@@ -7,7 +7,8 @@ from functools import cached_property
 
 from fairseq_mnmt.checkpoints.summary import ModelSummary
 from fairseq_mnmt.data.card import ModelCard
-from fairseq_mnmt.decoding.engine import TORCH, Engine
+from fairseq_mnmt.decoding.engine import Engine
+from fairseq_mnmt.decoding.options import TORCH
 from fairseq_mnmt.decoding.search import Decoder
 from fairseq_mnmt.errors import MnmtError, listed
 from fairseq_mnmt.languages import Direction

@@ -1,8 +1,11 @@
 """The options of decoding, for every command and for `Translator`."""
 
+import math
 from dataclasses import dataclass
+from typing import Annotated, Any
 
-from fairseq_mnmt.flags import flag
+from fairseq_mnmt.errors import MnmtError
+from fairseq_mnmt.flags import REQUIRED, flag, flags_of, names_of
 
 AUTO, CTRANSLATE2, TORCH = ENGINES = ("auto", "ctranslate2", "torch")
 FLOAT32, FLOAT16, BFLOAT16 = PRECISIONS = ("float32", "float16", "bfloat16")
@@ -94,3 +97,81 @@ class Sampling:
     )
     temperature: float = flag(1.0, "below 1 is tamer", "T", least=0.001, most=1000)
     seed: int = flag(1, "repeats the samples", least=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Search(Beam, LengthPenalty, OutputLimits, Sampling):
+    """What a search is asked for, whichever engine runs it."""
+
+    nbest: int = 1  # or the number of samples
+    counts_from: int = 1  # The first line's number, so that its samples do not depend on that.
+    banned: tuple[int, ...] = ()  # besides the ids that are always banned
+    piece_scores: bool = False
+    # A user's caps on a batch. They never change a translation.
+    max_lines: int | None = None
+    max_pieces: int | None = None
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.nbest <= (MAX_BEAM if self.sampling else self.beam):
+            most = f"{MAX_BEAM:,}" if self.sampling else f"--beam ({self.beam})"
+            raise MnmtError(f"--nbest must be from 1 to {most}, not {self.nbest}.")
+        for name, cap in (("--batch-size", self.max_lines), ("--max-tokens", self.max_pieces)):
+            if cap is not None and cap < 0:
+                raise MnmtError(f"{name} must be at least 1, not {cap}.")
+        least = 0 if self.max_len_a else max(self.min_len, 1)
+        if self.max_len_b is not None and self.max_len_b < least:
+            raise MnmtError(f"--max-len-b must be at least {least}, not {self.max_len_b}.")
+        for option in () if self.sampling else flags_of(Sampling):
+            if option.name != "seed" and getattr(self, option.name) != option.default:
+                raise MnmtError(f"{names_of(option)[0]} needs --sampling.")
+
+    @property
+    def width(self) -> int:
+        """How many hypotheses a source has at once."""
+        return self.nbest if self.sampling else self.beam
+
+    def limit(self, source_pieces: int) -> int:
+        """The most ids that a hypothesis may have."""
+        if self.max_len_a is None and self.max_len_b is None:
+            limit = output_limit(rounded_length(source_pieces))
+        else:
+            extra = _MAX_LEN_B if self.max_len_b is None else self.max_len_b
+            limit = int((self.max_len_a or 0) * source_pieces) + extra
+        return min(max(limit, self.min_len, 1), POSITIONS - 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Between:
+    source: str = flag(REQUIRED, "language to translate from", "LANG", names="-s --source-lang")
+    target: str = flag(REQUIRED, "language to translate into", "LANG", names="-t --target-lang")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TranslateOptions(Between, Search):
+    pivot: str | None = flag(None, "translate through this language", "LANG", names="--pivot-lang")
+    raw: bool = flag(
+        False, "give the model each line as it is, with no care for sentences, literals or case"
+    )
+    # The text layer checks it, since it may be a dict too.
+    glossary: Annotated[Any, lambda _, value: value] = flag(
+        None, "terms that must come out as given, in a corpus format", "FILE"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.raw and self.glossary is not None:
+            raise MnmtError("--glossary does not work with --raw. Leave one of them out.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScorePairsOptions(Between, LengthPenalty):
+    pass
+
+
+def output_limit(source_pieces: Any) -> Any:
+    """The most pieces that a translation may have. Chinese into Gujarati needs this much room."""
+    return 3 * source_pieces + 10
+
+
+def rounded_length(length: int) -> int:
+    return math.ceil(length / _LENGTH_STEP) * _LENGTH_STEP

@@ -1,16 +1,37 @@
-"""The way from one language to another: one hop, or two through a pivot."""
+"""Lines to their translations as they are: in one hop, or in two through a pivot."""
 
-from collections.abc import Iterator, Sequence
+import logging
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from statistics import fmean
 
-from fairseq_mnmt.decoding.forks import use_device
-from fairseq_mnmt.decoding.hop import Translation, translate_hop
+from fairseq_mnmt.data.vocabulary import EOS, UNK, Segmenter
+from fairseq_mnmt.decoding import parts
+from fairseq_mnmt.decoding.devices import use_device
 from fairseq_mnmt.decoding.model import Model
-from fairseq_mnmt.decoding.scoring import score_hop
-from fairseq_mnmt.decoding.search import Decoder, Search
-from fairseq_mnmt.errors import MnmtError, WrongTypeError, reporting_os_errors
+from fairseq_mnmt.decoding.options import POSITIONS, LengthPenalty, Search
+from fairseq_mnmt.decoding.search import Decoder, Hypothesis, Pair, Source, batches_of
+from fairseq_mnmt.errors import MnmtError, reporting_os_errors
 from fairseq_mnmt.languages import Direction
+
+logger = logging.getLogger(__name__)
+
+# The log-probability of a piece that the model never emits, as under --restrict-output. It is far
+# below what label smoothing leaves any other piece, yet lets such lines be ranked and averaged.
+_NEVER_SAID = -20.0
+
+Found = list[tuple[str, Hypothesis]]  # with its text, best first
+
+
+@dataclass(frozen=True)
+class Translation:
+    text: str
+    score: float  # the natural log of its probability, divided by the length penalty
+    pivot_text: str | None = None  # what it was translated from, if it took two hops
+    pieces: Sequence[str] = field(default=(), repr=False)
+    piece_scores: Sequence[float] = field(default=(), repr=False)
+    is_cut: bool = field(default=False, repr=False)  # short, by the limit on an output's length
 
 
 @dataclass(frozen=True)
@@ -21,9 +42,6 @@ class Route:
     @classmethod
     def find(cls, model: Model, source: str, target: str, pivot: str | None = None) -> "Route":
         """The route that a user's codes spell, if the model can take it."""
-        for code in (source, target, "" if pivot is None else pivot):
-            if not isinstance(code, str):
-                raise WrongTypeError(f"A language is a code such as 'de', not {code!r:.80}.")
         direction = model.card.direction(source, target)
         if pivot is not None:
             pivot = model.card.direction(source, pivot).target
@@ -53,19 +71,24 @@ class Route:
 
         def take(hop: Direction, lines: Sequence[str], search: Search) -> list[list[Translation]]:
             with self.decoder(hop, search.sampling) as decoder:
-                return translate_hop(decoder, hop, lines, search, numbers)
+                return _translate(decoder, hop, lines, search, numbers)
 
         if len(self.hops) == 1:
             return take(self.hops[0], lines, search)
         only_best = replace(search, nbest=1, piece_scores=False)
-        pivots = [best.text for (best,) in take(self.hops[0], lines, only_best)]
+        pivots = [best for (best,) in take(self.hops[0], lines, only_best)]
+        outputs = take(self.hops[1], [pivot.text for pivot in pivots], search)
         return [
-            [replace(each, pivot_text=text) for each in found]
-            for text, found in zip(pivots, take(self.hops[1], pivots, search), strict=True)
+            [replace(x, pivot_text=pivot.text, is_cut=x.is_cut or pivot.is_cut) for x in found]
+            for pivot, found in zip(pivots, outputs, strict=True)
         ]
 
     def score(
-        self, sources: Sequence[str], targets: Sequence[str], search: Search, first_line: int = 1
+        self,
+        sources: Sequence[str],
+        targets: Sequence[str],
+        search: LengthPenalty,
+        first_line: int = 1,
     ) -> list[Translation]:
         """Each target, with its score as a translation of its source."""
         first, *later = self.hops
@@ -75,4 +98,134 @@ class Route:
                 f"Score {first} and {later[0]} apart."
             )
         with self.decoder(first) as decoder:
-            return score_hop(decoder, sources, targets, search, first_line)
+            return _score(decoder, sources, targets, search, first_line)
+
+
+def _translate(
+    decoder: Decoder,
+    direction: Direction,
+    lines: Sequence[str],
+    search: Search,
+    numbers: Sequence[int],
+) -> list[list[Translation]]:
+    """Each line's best translations. A blank line has one, which is empty."""
+    sources = [
+        [Source(row, number - search.counts_from if search.sampling else 0) for row in rows]
+        for number, rows in zip(
+            numbers, _rows(decoder.source, direction, lines, numbers), strict=True
+        )
+    ]
+    found = _search(decoder, (source for line in sources for source in line), search)
+    # A model can say nothing but spaces, which would look like a lost line.
+    if blank := [source for source, best in found.items() if not best[0][0].strip()]:
+        found |= _search(decoder, blank, replace(search, banned=_spaces(decoder.target)))
+    return [
+        _assemble([found[source] for source in line], decoder.target, direction.target)
+        for line in sources
+    ]
+
+
+def _rows(
+    segmenter: Segmenter, direction: Direction, lines: Sequence[str], numbers: Sequence[int]
+) -> list[list[tuple[int, ...]]]:
+    """What to translate for each line: nothing, all of it, or its parts."""
+    sources = []
+    for number, line, ids in zip(numbers, lines, segmenter.encode(lines), strict=True):
+        rows = [ids] if line.strip() else []
+        if rows and len(ids) > parts.MAX_PIECES:
+            rows = parts.split(line, direction.source, segmenter)
+            logger.warning(
+                f"warning: line {number} has {len(ids):,} pieces in "
+                f"{direction.source}, more than {parts.MAX_PIECES}, so it is translated in parts"
+            )
+        # A user's own sentencepiece model may normalise a line away.
+        sources.append([tuple(row or [UNK]) for row in rows])
+    return sources
+
+
+def _search(decoder: Decoder, sources: Iterable[Source], search: Search) -> dict[Source, Found]:
+    # The longest go first, so that no core is left with a slow batch at the end.
+    distinct = sorted(dict.fromkeys(sources), key=lambda source: -len(source.ids))
+    batches = list(batches_of(distinct, search, decoder))
+    asked = replace(search, nbest=search.width) if search.wu_penalty else search
+    found = {}
+    for source, hypotheses in zip(distinct, decoder.search(batches, asked), strict=True):
+        if not hypotheses:
+            raise MnmtError(
+                "The model gives no output a finite score, so its training has probably diverged. "
+                "Use an earlier checkpoint. In float16 it may only overflow: try another "
+                "--precision."
+            )
+        if search.wu_penalty:
+            hypotheses = [each.with_wu_penalty(search.length_penalty) for each in hypotheses]
+        if search.wu_penalty and not search.sampling:
+            hypotheses = sorted(hypotheses, key=lambda each: -each.score)[: search.nbest]
+        found[source] = [(decoder.target.decode(each.ids), each) for each in hypotheses]
+    return found
+
+
+def _spaces(segmenter: Segmenter) -> tuple[int, ...]:
+    return tuple(i for i in range(UNK + 1, len(segmenter)) if not segmenter.decode([i]).strip())
+
+
+def _assemble(found: Sequence[Found], segmenter: Segmenter, language: str) -> list[Translation]:
+    """A line's nth best translation joins the nth best of each of its parts."""
+    translations = []
+    for rank in zip(*found, strict=False):
+        texts, hypotheses = zip(*rank, strict=True)
+        translations.append(
+            Translation(
+                parts.join(texts, language),
+                fmean(each.score for each in hypotheses),
+                pieces=[segmenter.pieces[i] for each in hypotheses for i in each.ids if i != EOS],
+                piece_scores=[score for each in hypotheses for score in each.piece_scores],
+                is_cut=any(each.ids[-1] != EOS for each in hypotheses),
+            )
+        )
+    return translations or [Translation("", 0.0)]
+
+
+def _score(
+    decoder: Decoder,
+    sources: Sequence[str],
+    targets: Sequence[str],
+    search: LengthPenalty,
+    first_line: int,
+) -> list[Translation]:
+    """Each target, with the score that a search would give it."""
+    pairs = list(map(Pair, decoder.source.encode(sources), decoder.target.encode(targets)))
+    for number, pair in enumerate(pairs, first_line):
+        if (length := max(map(len, pair))) >= POSITIONS:
+            raise MnmtError(
+                f"Line {number} has {length:,} pieces, and a line to score may have "
+                f"{POSITIONS - 1:,}. Split it into sentences."
+            )
+    scored = []
+    rows = zip(sources, targets, pairs, log_probabilities(decoder, pairs), strict=True)
+    for source, target, pair, steps in rows:
+        if not source.strip():  # It is never translated, and always gives a blank.
+            steps = [_NEVER_SAID if target.strip() else 0.0] * len(steps)
+        score = sum(steps) / len(steps) ** search.length_penalty
+        hypothesis = Hypothesis([*pair.target, EOS], score)
+        if search.wu_penalty:
+            hypothesis = hypothesis.with_wu_penalty(search.length_penalty)
+        pieces = [decoder.target.pieces[index] for index in pair.target]
+        scored.append(Translation(target, hypothesis.score, pieces=pieces, piece_scores=steps))
+    return scored
+
+
+def log_probabilities(decoder: Decoder, pairs: Sequence[Pair]) -> list[list[float]]:
+    """Of each target's ids, and of EOS."""
+    emittable = decoder.emittable
+    stand_in = max(emittable)  # CTranslate2 has no embedding for such an id.
+    possible = [
+        Pair(source or [UNK], [index if index in emittable else stand_in for index in target])
+        for source, target in pairs
+    ]
+    return [
+        [
+            step if index in emittable else _NEVER_SAID
+            for index, step in zip([*pair.target, EOS], steps, strict=True)
+        ]
+        for pair, steps in zip(pairs, decoder.score(possible), strict=True)
+    ]

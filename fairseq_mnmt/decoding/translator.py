@@ -1,36 +1,38 @@
-"""Text in, text out."""
+"""Text in, text out. Every command opens its model here."""
 
+import logging
+import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from itertools import product
-from typing import TypedDict, Unpack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from fairseq_mnmt.decoding.engine import AUTO, FLOAT32, MEMORY_LIMIT
-from fairseq_mnmt.decoding.hop import Translation
-from fairseq_mnmt.decoding.loading import ModelPath, load_model
+from fairseq_mnmt.checkpoints.save_dir import checkpoints_in
+from fairseq_mnmt.decoding.engine import Engine
+from fairseq_mnmt.decoding.export import MANIFEST, Export
 from fairseq_mnmt.decoding.model import Model
-from fairseq_mnmt.decoding.pipeline import Pipeline
-from fairseq_mnmt.decoding.route import Route
-from fairseq_mnmt.decoding.search import Search
-from fairseq_mnmt.decoding.text.glossary import GlossaryLike
-from fairseq_mnmt.errors import MnmtError, WrongTypeError, did_you_mean, reporting_os_errors
+from fairseq_mnmt.decoding.options import EngineOptions, ScorePairsOptions, TranslateOptions
+from fairseq_mnmt.decoding.route import Route, Translation
+from fairseq_mnmt.decoding.text.glossary import Glossary
+from fairseq_mnmt.decoding.text.layer import translate_text
+from fairseq_mnmt.errors import MnmtError, WrongTypeError, reporting_os_errors
+from fairseq_mnmt.flags import PathLike, as_integer, as_text, from_keywords, keywords_from
 from fairseq_mnmt.languages import Direction, languages_of
 
+if TYPE_CHECKING:  # It imports torch, which an export does without.
+    from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
+
+logger = logging.getLogger(__name__)
+
+ModelPath = PathLike | Sequence[PathLike]
+# Takes lines and the first one's number, and gives each line's best translations.
+Pipeline = Callable[[Sequence[str], int], list[list[Translation]]]
+
 _SURROGATE = re.compile("[\ud800-\udfff]")
-
-
-class SearchOptions(TypedDict, total=False):
-    """The rarer keywords of `translate` and `nbest`. Lengths count pieces."""
-
-    no_repeat_ngram_size: int
-    min_len: int
-    max_len_a: float | None
-    max_len_b: int | None
-    sampling: bool
-    top_k: int | None
-    top_p: float | None
-    temperature: float
-    seed: int
+# A word four times running, or a phrase three times.
+_REPEATS = re.compile(r"(.{3,11}?)\1{3}|(.{12,100}?)\2{2}")
 
 
 class Translator:
@@ -41,38 +43,27 @@ class Translator:
     """
 
     def __init__(self, model: Model) -> None:
-        self._model = model
+        self.model = model
 
     @classmethod
-    def load(
-        cls,
-        path: ModelPath,
-        *,
-        engine: str = AUTO,
-        int8: bool = False,
-        device: str | None = None,
-        precision: str = FLOAT32,
-        memory_limit: int = MEMORY_LIMIT,
-    ) -> "Translator":
+    @keywords_from(EngineOptions)
+    def load(cls, path: ModelPath, **keywords: Any) -> "Translator":
         """Open a checkpoint, an export or a folder of checkpoints. A list makes an ensemble.
 
-        `engine` is "ctranslate2", "torch", or "auto" for the first that can run the model here.
-        `device` is "cpu", "cuda" or "cuda:N"; by default, a GPU if there is one.
-        `precision` is "float32", "float16" or "bfloat16".
-        `memory_limit` is how many megabytes the directions that stay loaded may take.
+        The keywords are the engine's flags in `mnmt translate`.
         """
         with reporting_os_errors():
-            return cls(load_model(path, engine, int8, device, precision, memory_limit))
+            return cls(_open(_members(path), from_keywords(EngineOptions, keywords)))
 
     @property
     def languages(self) -> list[str]:
         """The codes of the languages that it translates from or into, sorted."""
-        return languages_of(self._model.directions)
+        return languages_of(self.model.directions)
 
     @property
     def directions(self) -> list[tuple[str, str]]:
         """Each (source, target) of two languages that it takes with no pivot named, sorted."""
-        direct, pivot = self._model.directions, self._model.default_pivot
+        direct, pivot = self.model.directions, self.model.default_pivot
         sources = [source for source, target in direct if target == pivot]
         targets = [target for source, target in direct if source == pivot]
         pairs = {*direct, *product(sources, targets)}
@@ -81,13 +72,13 @@ class Translator:
     @property
     def supervised_directions(self) -> list[tuple[str, str]]:
         """Those of `directions` that were trained on parallel text."""
-        supervised = self._model.directions.intersection(self._model.card.supervised)
+        supervised = self.model.directions.intersection(self.model.card.supervised)
         return [direction for direction in self.directions if direction in supervised]
 
     @property
     def engine_name(self) -> str:
         """One of "ctranslate2", "ctranslate2-int8" and "torch"."""
-        return self._model.engine.name
+        return self.model.engine.name
 
     def can_translate(self, direction: Direction | tuple[str, str]) -> bool:
         """Whether `translate` takes this (source, target) with no pivot named."""
@@ -98,90 +89,80 @@ class Translator:
                 f"Give a pair such as ('de', 'fr'), not {direction!r:.80}."
             ) from None
         try:
-            Route.find(self._model, source, target)
+            self.route(source, target)
         except MnmtError:
             return False
         return True
 
-    def translate(
-        self,
-        lines: Iterable[str],
-        *,
-        source: str,
-        target: str,
-        pivot: str | None = None,
-        beam: int = 5,
-        length_penalty: float = 1.0,
-        wu_penalty: bool = False,
-        raw: bool = False,
-        glossary: GlossaryLike | None = None,
-        **options: Unpack[SearchOptions],
-    ) -> list[str]:
-        """One translation for each line, in order.
+    def route(self, source: str, target: str, pivot: str | None = None) -> Route:
+        """The hops that a user's codes spell."""
+        return Route.find(self.model, as_text("source", source), as_text("target", target), pivot)
+
+    @keywords_from(TranslateOptions)
+    def translate(self, lines: Iterable[str], **keywords: Any) -> list[str]:
+        """One translation for each line, in order, from the language `source` into `target`.
 
         Each sentence is translated apart, and placeholders, tags, addresses, emoji and numbers come
-        through. With `raw`, the model gets each line as it is. `glossary` is a file or a dict of
-        terms that must come out as given.
-
-        Log-probabilities are divided by `length ** length_penalty`, or with `wu_penalty` by
-        `((5 + length) / 6) ** length_penalty`.
+        through, unless `raw`. `glossary` is a file or a dict of terms that must come out as given.
+        The keywords are the flags of `mnmt translate`.
         """
-        route = Route.find(self._model, source, target, pivot)
-        search = Search(beam, 1, length_penalty, wu_penalty, **_known(options))
-        pipeline = Pipeline.of(route, search, raw, glossary)
-        return [best.text for (best,) in pipeline.translate(_checked(lines))]
+        return [best.text for (best,) in self.nbest(lines, 1, **keywords)]
 
-    def nbest(
-        self,
-        lines: Iterable[str],
-        n: int,
-        *,
-        source: str,
-        target: str,
-        pivot: str | None = None,
-        beam: int = 5,
-        length_penalty: float = 1.0,
-        wu_penalty: bool = False,
-        raw: bool = False,
-        glossary: GlossaryLike | None = None,
-        **options: Unpack[SearchOptions],
-    ) -> list[list[Translation]]:
+    @keywords_from(TranslateOptions)
+    def nbest(self, lines: Iterable[str], n: int, **keywords: Any) -> list[list[Translation]]:
         """Like `translate`, but each line's `n` best, or `n` samples, with `text` and `score`."""
-        route = Route.find(self._model, source, target, pivot)
-        search = Search(beam, n, length_penalty, wu_penalty, **_known(options))
-        return Pipeline.of(route, search, raw, glossary).translate(_checked(lines))
+        options = replace(from_keywords(TranslateOptions, keywords), nbest=as_integer("n", n))
+        return self.pipeline(options)(_checked(lines), 1)
 
+    def pipeline(self, options: TranslateOptions, warn: bool = True, **reading: Any) -> Pipeline:
+        """For lines that come in chunks. `reading` has a glossary's `encoding` and `columns`."""
+        route, glossary = self.route(options.source, options.target, options.pivot), None
+        if options.glossary is not None:
+            direction = Direction(route.hops[0].source, route.hops[-1].target)
+            glossary = Glossary.of(options.glossary, direction, **reading)
+
+        def translate(lines: Sequence[str], first_line: int) -> list[list[Translation]]:
+            numbers = range(first_line, first_line + len(lines))
+            if options.raw:
+                found = route.translate(lines, options, numbers)
+            else:
+                found = translate_text(route, lines, options, numbers, glossary)
+            for number, line, (best, *_) in zip(numbers, lines, found, strict=True) if warn else ():
+                warn_of_faults(number, line, best)
+            return found
+
+        return translate
+
+    @keywords_from(ScorePairsOptions)
     def score(
-        self,
-        lines: Iterable[str],
-        translations: Iterable[str],
-        *,
-        source: str,
-        target: str,
-        length_penalty: float = 1.0,
-        wu_penalty: bool = False,
+        self, lines: Iterable[str], translations: Iterable[str], **keywords: Any
     ) -> list[float]:
         """The score that a raw search would give each translation of its line.
 
         That is its pieces' mean natural log-probability, or with `length_penalty=0` their sum.
         """
-        route = Route.find(self._model, source, target)
-        search = Search(length_penalty=length_penalty, wu_penalty=wu_penalty)
+        options = from_keywords(ScorePairsOptions, keywords)
+        route = self.route(options.source, options.target)
         sources, targets = _checked(lines), _checked(translations)
         if len(sources) != len(targets):
             raise MnmtError(
                 f"There are {len(sources):,} lines and {len(targets):,} translations. "
                 "Give one translation for each line."
             )
-        return [each.score for each in route.score(sources, targets, search)]
+        return [each.score for each in route.score(sources, targets, options)]
 
 
-def _known(options: SearchOptions) -> SearchOptions:
-    known = SearchOptions.__annotations__
-    for name in options:
-        if name not in known:
-            raise WrongTypeError(f"There is no keyword '{name}'.{did_you_mean(name, known)}")
-    return options
+def warn_of_faults(number: int, line: str, translation: Translation) -> None:
+    """An output may repeat itself where its source does."""
+    if _loops(translation.text) and not _loops(line):
+        logger.warning(f"warning: line {number}: the translation loops, so check it")
+    elif translation.is_cut:
+        logger.warning(f"warning: line {number}: the translation was cut off at the length limit")
+
+
+def _loops(text: str) -> bool:
+    runs = _REPEATS.finditer(f"{text.casefold()} ")
+    return any(any(map(str.isalpha, run[0])) for run in runs)
 
 
 def _checked(lines: Iterable[str]) -> list[str]:
@@ -206,3 +187,58 @@ def _line(index: int, line: object) -> str:
         )
     # Lines read from a file still have their ends.
     return line.removesuffix("\n").removesuffix("\r") if "\n" in line else line
+
+
+def is_model(path: ModelPath) -> bool:
+    """Whether this looks like a model, and not like a folder of another system's outputs."""
+    return all(
+        member.is_file() or is_export(member) or checkpoints_in(member) for member in _members(path)
+    )
+
+
+def _members(path: ModelPath) -> list[Path]:
+    """As in fairseq, `a.pt:b.pt` is an ensemble."""
+    if isinstance(path, str | os.PathLike):
+        path = [path] if os.path.lexists(path) else os.fspath(path).split(os.pathsep)
+    names = list(path) if isinstance(path, Iterable) else [path]
+    if not all(isinstance(name, str | os.PathLike) and "\0" not in str(name) for name in names):
+        raise WrongTypeError(f"A model is named by a path or a list of paths, not {path!r:.80}.")
+    # Unlike pathlib's, this leaves the name of an unknown user as it is.
+    members = [Path(os.path.expanduser(name)) for name in names if name]  # noqa: PTH111
+    if not members:
+        raise MnmtError("Name a model: a checkpoint, an export or a folder of checkpoints.")
+    return members
+
+
+def is_export(path: PathLike) -> bool:
+    return Path(path, MANIFEST).is_file()
+
+
+def _open(members: Sequence[Path], options: EngineOptions) -> Model:
+    engine = Engine.of(options, for_export=all(map(is_export, members)))
+    if len(members) == 1 and is_export(members[0]):
+        return Export(members[0], engine)
+    from fairseq_mnmt.decoding.checkpoint_models import Ensemble, Pairwise
+
+    checkpoints: list[Checkpoint] = []
+    for member in members:
+        own = [] if is_export(member) else _checkpoints(member)
+        if len(members) > 1 and len(own) != 1:
+            raise MnmtError(
+                f"{member} cannot join an ensemble, whose members are single checkpoints."
+            )
+        checkpoints += own
+    return (Pairwise if len(checkpoints) > len(members) else Ensemble)(checkpoints, engine)
+
+
+def _checkpoints(path: Path) -> list["Checkpoint"]:
+    from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
+
+    files = checkpoints_in(path) if path.is_dir() else [path]
+    if not files:
+        raise MnmtError(
+            f"{path} holds no model. Name a checkpoint, an export or a folder of checkpoints."
+        )
+    if len(files) == 1 and files != [path]:
+        logger.info("using %s", files[0])
+    return [Checkpoint.load(file) for file in files]

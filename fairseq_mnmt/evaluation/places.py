@@ -10,7 +10,7 @@ from fairseq_mnmt.evaluation.plan import Case
 
 Place = Callable[[int], str]  # Words for the line at an index.
 
-_DECODING_LOGGER = "fairseq_mnmt.decoding.hop"
+_DECODING_LOGGER = "fairseq_mnmt.decoding.route"
 _LINE = re.compile(r"\bline (\d+)")
 
 

@@ -12,7 +12,7 @@ from fairseq_mnmt.data.card import ModelCard
 from fairseq_mnmt.data.store import Bitext, Store
 from fairseq_mnmt.data.vocabulary import PAD
 from fairseq_mnmt.decoding.greedy import greedy
-from fairseq_mnmt.decoding.search import output_limit
+from fairseq_mnmt.decoding.options import output_limit
 from fairseq_mnmt.errors import MnmtError, listed
 from fairseq_mnmt.evaluation.metrics import bleu_statistics
 from fairseq_mnmt.flags import warn_ignored

@@ -14,8 +14,10 @@ from learning import GOAL, race_ours
 from translating import EXPORT, Decoded, at_equal_bleu, decode_ours, ensure_export, reading
 from workshop import CORES, LANGUAGES, SUPERVISED, Workshop
 
+from fairseq_mnmt.data.store import Store
 from fairseq_mnmt.data.vocabulary import SPECIAL_PIECES
-from fairseq_mnmt.decoding.ctranslate import SHORTLIST
+from fairseq_mnmt.data.word_alignment import align, cells_for_each, main_links
+from fairseq_mnmt.languages import Direction
 from fairseq_mnmt.models.options import SIZES
 
 _TINY = SIZES["tiny"]
@@ -114,11 +116,14 @@ class Marian(Peer):
         )
 
     def shortcuts(self) -> str:
-        """It gets int8 weights and our export's shortlist. The tag brings the commonest pieces."""
-        rows = (self.shop.folder / EXPORT / "to_en" / SHORTLIST).read_text().splitlines()
-        lists = dict(row.split("\t") for row in rows)
-        lists["<2en>"] = lists.pop("")
-        self._write("lex", [f"{to} {piece} 1" for piece in lists for to in lists[piece].split()])
+        """It gets int8 weights and a shortlist. The tag brings the 100 commonest pieces."""
+        bitext = Store(self.shop.folder / "data").bitext("train", Direction("de", "en"))
+        links, pieces = align(bitext, cells_for_each(3), seed=1), self.shop.segmenter.pieces
+        main = main_links([links], 12)
+        common = main_links([links._replace(source=0 * links.source)], 100).target
+        rows = [(pieces[to], pieces[of]) for of, to in zip(main.source, main.target, strict=True)]
+        rows += [(piece, piece) for piece in self.pieces] + [(pieces[x], "<2en>") for x in common]
+        self._write("lex", [f"{to} {piece} 1" for to, piece in dict.fromkeys(rows)])
         return "--optimize --gemm-type packed8 --shortlist marian.lex 2 200"
 
     def search(self, beam: int, flags: str) -> Decoded:

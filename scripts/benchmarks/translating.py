@@ -40,7 +40,7 @@ def decoding(shop: Workshop, repeats: int) -> None:
         "fairseq-generate": partial(decode_stock, shop),
         "a checkpoint": partial(decode_ours, shop, "ours"),
         "a checkpoint, int8": partial(decode_ours, shop, "ours", int8=True),
-        "an export with a shortlist": partial(decode_ours, shop, EXPORT),
+        "an int8 export": partial(decode_ours, shop, EXPORT),
     }
     contestants = {name: partial(reading, shop, decode, 5) for name, decode in sides.items()}
     compare("Decoding 1,000 lines at beam 5", "seconds", contestants, repeats)
@@ -122,4 +122,4 @@ def ensure_export(shop: Workshop) -> None:
 
 
 def _export(folder: str) -> str:
-    return f"mnmt export ours --int8 --shortlist data --destdir {folder}"
+    return f"mnmt export ours --int8 --destdir {folder}"

@@ -36,12 +36,14 @@ def test_what_is_no_list_of_lines_can_be_caught_as_either_class(translator, line
     ("keyword", "values", "message"),
     [
         ("beam", [1001, 10**8], "--beam must be at most 1,000"),
-        ("beam", [True, 2.5, "5", None, math.nan, math.inf], "--beam must be a whole number"),
-        ("n", [0, 6, 10**8, True, 1.0, None], "--nbest must be"),
-        ("length_penalty", [math.inf, -math.inf, 11, True, "1", None, 1j], "--lenpen must be"),
-        ("wu_penalty", ["no", 0.6, []], "--wu-penalty must be True or False"),
-        ("source", [None, 1, ["de"]], "A language is a code"),
-        ("pivot", [False, ["ru"]], "A language is a code"),
+        ("beam", [True, 2.5, "5", None, math.nan, math.inf], "beam must be a whole number"),
+        ("n", [0, 6, 10**8], "--nbest must be from 1"),
+        ("n", [True, 1.0, None], "n must be a whole number"),
+        ("length_penalty", [math.inf, -math.inf, 11], "--lenpen must be"),
+        ("length_penalty", [True, "1", None, 1j], "length_penalty must be a number"),
+        ("wu_penalty", ["no", 0.6, []], "wu_penalty must be True or False"),
+        ("source", [None, 1, ["de"]], "source must be a string"),
+        ("pivot", [False, ["ru"]], "pivot must be a string"),
     ],
 )
 def test_a_wrong_option_is_named(translator, keyword, values, message):
@@ -64,7 +66,7 @@ def test_what_names_no_model_is_refused(path):
 
 
 def test_other_wrong_types_are_refused(translator, babbler):
-    with pytest.raises(MnmtError, match="--int8 must be True or False"):
+    with pytest.raises(MnmtError, match="int8 must be True or False"):
         Translator.load(babbler(), int8="no")
     for direction in ("de-en", "de", None, ("de", "en", "ru")):
         with pytest.raises(MnmtError, match="Give a pair"):

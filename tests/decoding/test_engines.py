@@ -10,10 +10,10 @@ import torch
 from models_for_tests import ARCHS
 
 from fairseq_mnmt import MnmtError, Translator
-from fairseq_mnmt.decoding import engine, trial
+from fairseq_mnmt.decoding import engine
 from fairseq_mnmt.decoding.devices import Device
 from fairseq_mnmt.decoding.engine import Engine
-from fairseq_mnmt.decoding.loading import open_model
+from fairseq_mnmt.decoding.options import EngineOptions
 from fairseq_mnmt.models.network import Network
 from fairseq_mnmt.models.plain import PlainModel
 
@@ -45,10 +45,10 @@ def gpu(monkeypatch):
 def trials(gpu, monkeypatch):
     """Each trial on that GPU is listed here, and finds no cuBLAS."""
     made = []
-    monkeypatch.setattr(trial, "try_translating", lambda *asked: made.append(asked) or NO_CUBLAS)
-    trial.ctranslate2_fault.cache_clear()
+    monkeypatch.setattr(engine, "try_translating", lambda *asked: made.append(asked) or NO_CUBLAS)
+    engine.ctranslate2_fault.cache_clear()
     yield made
-    trial.ctranslate2_fault.cache_clear()
+    engine.ctranslate2_fault.cache_clear()
 
 
 def raising(error):
@@ -82,15 +82,15 @@ def test_every_kind_of_model_scores_nearly_the_same_in_half_precision(
 
 @pytest.mark.parametrize("precision", HALVES)
 def test_a_beams_scores_are_added_up_in_float32(babbler, lines, precision):
-    model = open_model(babbler(), Engine.parse("auto", False, "cpu", precision))
-    assert model.engine.name == "torch"
-    found = Translator(model).nbest(lines[4:], 2, beam=2, length_penalty=0, **DE_EN)
+    translator = Translator.load(babbler(), device="cpu", precision=precision)
+    assert translator.engine_name == "torch"
+    found = translator.nbest(lines[4:], 2, beam=2, length_penalty=0, **DE_EN)
     totals = torch.tensor([each.score for best in found for each in best])
     assert (totals.to(getattr(torch, precision)) != totals).all()
 
 
 def test_the_trial_passes_where_ctranslate2_works():
-    assert trial.try_translating(CPU, "int8_float32") is None
+    assert engine.try_translating(CPU, "int8_float32") is None
 
 
 @pytest.mark.skipif(ctranslate2.get_cuda_device_count() > 0, reason="needs a machine with no GPU")
@@ -102,13 +102,13 @@ def test_a_real_failure_on_cuda_sends_an_export_to_the_cpu(gpu, said):
 
 
 def test_a_trial_that_is_killed_is_only_a_fault(monkeypatch):
-    monkeypatch.setattr(trial, "_TRANSLATE", "import os; os.kill(os.getpid(), 9)")
-    assert trial.try_translating(GPU, "float32") == "it crashed with status -9"
+    monkeypatch.setattr(engine, "_TRANSLATE", "import os; os.kill(os.getpid(), 9)")
+    assert engine.try_translating(GPU, "float32") == "it crashed with status -9"
 
 
 def test_auto_falls_back_to_torch_on_the_gpu_after_one_trial(trials, said):
     for device in (None, "cuda"):
-        settled = Engine.parse("auto", False, device).settle(None)
+        settled = Engine.of(EngineOptions(device=device)).settle(None)
         assert (settled.name, settled.device) == ("torch", GPU)
     line = f"decoding with torch, since CTranslate2 cannot run on cuda ({NO_CUBLAS})"
     assert said.messages == [line, line]
@@ -133,11 +133,11 @@ def test_a_gpu_that_works_gets_the_precision(gpu, said, monkeypatch, int8, compu
     opened = []
     monkeypatch.setattr(engine, "ctranslate2_fault", lambda *_: None)
     monkeypatch.setattr(ctranslate2, "Translator", lambda _, *a, **k: opened.append((a, k)))
-    model = open_model(EXPORT, Engine.parse("auto", int8, None, "float16"))
+    model = Translator.load(EXPORT, int8=int8, precision="float16").model
     model.decoder(*model.directions)
     ((device, options),) = opened
     assert (device, options["compute_type"]) == (("cuda",), compute_type)
-    assert Engine.parse("auto", False, None).settle(None).name == "ctranslate2"
+    assert Engine.of(EngineOptions()).settle(None).name == "ctranslate2"
     assert "since" not in said.text
 
 
@@ -206,7 +206,7 @@ def test_a_full_gpu_gets_one_line_from_torch_and_a_bug_its_traceback(babbler, mo
 @pytest.mark.parametrize("precision", ["float32", "float16"])
 @pytest.mark.parametrize("kind", ["auto", "torch", "ctranslate2"])
 def test_a_gpu_translates_as_the_cpu_does(trained, demo_corpus, kind, precision):
-    if kind == "ctranslate2" and (fault := trial.ctranslate2_fault(GPU, precision)):
+    if kind == "ctranslate2" and (fault := engine.ctranslate2_fault(GPU, precision)):
         pytest.skip(fault)
     path, german = trained("mnmt_attn"), (demo_corpus / "test.de").read_text().splitlines()
     expected = Translator.load(path, device="cpu").translate(german, **DE_EN)

@@ -5,10 +5,10 @@ from pathlib import Path
 import ctranslate2
 import pytest
 import sentencepiece
-from models_for_tests import ARCHS, untrained_checkpoint
+from models_for_tests import ARCHS, summary_of, untrained_checkpoint
 
 from fairseq_mnmt import MnmtError, Translator
-from fairseq_mnmt.decoding.loading import is_model, summary_of
+from fairseq_mnmt.decoding.translator import is_model
 from fairseq_mnmt.models.plain import Signal
 from fairseq_mnmt.models.schemes import SCHEMES, Scheme
 

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from fairseq_mnmt import MnmtError
-from fairseq_mnmt.decoding import forks
+from fairseq_mnmt.decoding import devices
 
 SCRIPT = """
 import multiprocessing, os, sys
@@ -53,9 +53,9 @@ def test_forked_workers_translate_as_their_parent_does_and_then_exit(babbler):
 
 
 def test_a_gpu_that_the_parent_used_is_refused_but_not_the_cpu(monkeypatch):
-    monkeypatch.setattr(forks, "_first_users", {})
-    forks.use_device(torch.device("cuda"))
+    monkeypatch.setattr(devices, "_first_users", {})
+    devices.use_device(torch.device("cuda"))
     monkeypatch.setattr(os, "getpid", lambda: -1)
-    forks.use_device(torch.device("cpu"))
+    devices.use_device(torch.device("cpu"))
     with pytest.raises(MnmtError, match=r"forked.*spawn"):
-        forks.use_device(torch.device("cuda"))
+        devices.use_device(torch.device("cuda"))

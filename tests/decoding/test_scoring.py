@@ -43,10 +43,12 @@ def test_the_engines_and_an_ensemble_of_copies_agree(babbler, lines, options):
 
 
 @pytest.mark.parametrize("engine", ["torch", "ctranslate2"])
-def test_what_the_model_never_says_has_no_probability(babbler, engine):
+def test_what_the_model_never_says_scores_low_but_finite(babbler, engine):
     translator = Translator.load(babbler(restrict_output=True), engine=engine)
-    scores = translator.score(["Hund", "", ""], ["狗在草地上跑 😀", "dog", ""], **DE_EN)
-    assert scores == [-math.inf, -math.inf, 0]
+    (said,) = translator.translate(["Hund"], raw=True, **DE_EN)
+    targets = [said, "狗在草地上跑 😀", "dog", ""]
+    likely, strange, unfounded, blank = translator.score(["Hund", "Hund", "", ""], targets, **DE_EN)
+    assert -math.inf < unfounded < strange < likely < blank == 0
     assert translator.score([], [], **DE_EN) == []
 
 

@@ -9,10 +9,7 @@ from models_for_tests import ARCHS, small_vocabulary
 from fairseq_mnmt import Translator
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.data.vocabulary import EOS
-from fairseq_mnmt.decoding.engine import Engine
-from fairseq_mnmt.decoding.loading import open_model
-from fairseq_mnmt.decoding.route import Route
-from fairseq_mnmt.decoding.search import Search, output_limit
+from fairseq_mnmt.decoding.options import Search, output_limit
 from fairseq_mnmt.languages import Direction
 
 DIRECTION = Direction("de", "en")
@@ -153,9 +150,9 @@ def test_an_ensemble_averages_probabilities(babbler, lines):
 
 @pytest.mark.parametrize("engine", ["torch", "ctranslate2"])
 def test_piece_scores_add_up_to_the_score(trained, lines, engine):
-    model = open_model(trained("mnmt_attn"), Engine.parse(engine, False, "cpu"))
+    route = Translator.load(trained("mnmt_attn"), engine=engine).route("de", "en")
     search = Search(nbest=2, piece_scores=True)
-    for found in Route.find(model, "de", "en").translate(lines[:4], search, range(4)):
+    for found in route.translate(lines[:4], search, range(4)):
         for each in found:
             assert len(each.piece_scores) == len(each.pieces) + 1
             mean = sum(each.piece_scores) / len(each.piece_scores)

@@ -15,8 +15,8 @@ from fairseq_mnmt.checkpoints.extend import add_language
 from fairseq_mnmt.data.preparation.segmenter_training import train_segmenter
 from fairseq_mnmt.data.vocabulary import BOS, EOS, PAD, UNK
 from fairseq_mnmt.decoding import parts
-from fairseq_mnmt.decoding.engine import Engine
-from fairseq_mnmt.decoding.loading import open_model
+from fairseq_mnmt.decoding.route import Translation
+from fairseq_mnmt.decoding.translator import warn_of_faults
 from fairseq_mnmt.languages import Direction
 
 ENGINES = ["torch", "ctranslate2"]
@@ -106,6 +106,40 @@ def test_a_diverged_model_is_named_as_such(babbler, rewrite, tmp_path, engine):
         Translator.load(path, engine=engine).translate(["Hund"], **DE_EN)
 
 
+@pytest.mark.parametrize("raw", [False, True])
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_loop_and_a_cut_are_reported_by_line(
+    babbler, rewrite, tmp_path, fluent, test_set, caplog, engine, raw
+):
+    path = rewrite(
+        babbler(), tmp_path / "e.pt", obsessed_with([small_vocabulary().shared.ids["e"]])
+    )
+    Translator.load(path, engine=engine).translate(["", "Hund"], beam=1, raw=raw, **DE_EN)
+    fluent.translate(test_set["de"], raw=raw, **DE_EN)
+    fluent.translate(["", "", " ".join(test_set["de"][:2])], max_len_b=2, raw=raw, **DE_EN)
+    assert [r.getMessage() for r in caplog.records if r.levelno == logging.WARNING] == [
+        "warning: line 2: the translation loops, so check it",
+        "warning: line 3: the translation was cut off at the length limit",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("line", "output", "loops"),
+    [
+        ("x", "A man, a man, a man, a man, a man.", True),
+        ("x", "The the the the", True),
+        ("x", "He sits on a red bench on a red bench on a red bench.", True),
+        ("x", "狗在跑狗在跑狗在跑狗在跑", True),
+        ("x", "very very very good", False),
+        ("x", "1 000 000 000 000 000 ------------------", False),
+        ("Nein nein nein nein nein!", "No no no no no!", False),
+    ],
+)
+def test_ordinary_repetition_is_no_loop(caplog, line, output, loops):
+    warn_of_faults(1, line, Translation(output, 0.0))
+    assert ("loops" in caplog.text) == loops
+
+
 def test_an_over_long_line_is_translated_sentence_by_sentence(fluent, test_set, caplog):
     short = fluent.translate(test_set["de"], **DE_EN)
     translated = fluent.translate([test_set["de"][0], " ".join(test_set["de"])], raw=True, **DE_EN)
@@ -162,7 +196,7 @@ def test_an_added_language_has_its_own_pieces_on_either_side(babbler, lines, tmp
     [("mnmt_cpg", 0, 12, 2), ("mnmt_cpg", 9999, 12, 12), ("mnmt_attn", 9999, 4, 4)],
 )
 def test_models_are_converted_once_and_stay_within_the_limit(babbler, arch, limit, models, kept):
-    model = open_model(babbler(arch), Engine.parse("auto", False, "cpu", memory_limit=limit))
+    model = Translator.load(babbler(arch), device="cpu", memory_limit=limit).model
     directions = [Direction(*pair) for pair in permutations(model.card.languages, 2)]
     decoders = {model.identity(each): weakref.ref(model.decoder(each)) for each in directions}
     assert len(decoders) == models
@@ -250,7 +284,7 @@ def test_translating_does_not_import_fairseq(babbler):
 
 
 def test_every_directions_decoder_gets_all_of_torchs_threads(babbler):
-    model = open_model(babbler(), Engine.parse("ctranslate2", False, "cpu"))
+    model = Translator.load(babbler(), device="cpu").model
     torch.set_num_threads(2)
     try:
         workers = [model.decoder(Direction("de", target)).workers for target in ("en", "ru", "tr")]

@@ -45,7 +45,7 @@ def test_keywords_and_defaults_are_the_flags(function, required):
 
 def test_evaluate_twice_in_a_thread_prints_nothing(capfd):
     def logging_set_up():
-        loggers = map(logging.getLogger, [None, "fairseq_mnmt", "fairseq_mnmt.decoding.hop"])
+        loggers = map(logging.getLogger, [None, "fairseq_mnmt", "fairseq_mnmt.decoding.route"])
         return [(each.level, [*each.handlers], [*each.filters]) for each in loggers]
 
     before = logging_set_up()

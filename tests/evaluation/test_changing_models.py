@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 import torch
 from fake_systems import write_lines
-from models_for_tests import untrained_checkpoint
+from models_for_tests import summary_of, untrained_checkpoint
 
 from fairseq_mnmt import MnmtError, Translator
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
@@ -114,7 +114,9 @@ def test_members_that_swap_directions_are_another_system(tmp_path, outputs):
     assert outputs("pairwise", "report", "--engine", "torch") not in (before, None)
 
 
-def test_a_checkpoint_must_not_change_between_loading_and_hashing(outputs, monkeypatch, capsys):
+def test_a_checkpoint_that_changes_as_it_is_loaded_keeps_its_fingerprint(monkeypatch):
+    shutil.copyfile("pairwise/en-de.pt", "single")
+    expected = summary_of("single").fingerprint
     network = Checkpoint.network
 
     def then_overwritten(checkpoint):
@@ -123,9 +125,7 @@ def test_a_checkpoint_must_not_change_between_loading_and_hashing(outputs, monke
         return loaded
 
     monkeypatch.setattr(Checkpoint, "network", then_overwritten)
-    shutil.copyfile("pairwise/en-de.pt", "single")
-    assert outputs("single", "report", "--precision", "bfloat16") is None
-    assert "single changed" in capsys.readouterr().err
+    assert Translator.load("single", precision="bfloat16").model.summary.fingerprint == expected
 
 
 @pytest.mark.parametrize("when", ["before", "during"])

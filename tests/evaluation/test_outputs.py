@@ -48,7 +48,7 @@ def test_warnings_follow_a_line_through_batches_and_pivots(tmp_path, monkeypatch
     def warn_of_one_line(lines, direction):
         if TEXT["en"][7] in lines:
             number = lines.index(TEXT["en"][7]) + 1
-            logging.getLogger("fairseq_mnmt.decoding.hop").warning("line %d is long", number)
+            logging.getLogger("fairseq_mnmt.decoding.route").warning("line %d is long", number)
         return translate(lines, direction)
 
     model.translate = warn_of_one_line

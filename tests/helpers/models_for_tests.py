@@ -86,3 +86,9 @@ def untrained_checkpoint(path, arch="mnmt_attn", seed=1, **options):
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     torch.save(state, path)
     return Path(path)
+
+
+def summary_of(path):
+    from fairseq_mnmt import Translator
+
+    return Translator.load(path, device="cpu").model.summary

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from fairseq_mnmt.data import word_alignment
 from fairseq_mnmt.data.store import Bitext, Column
 from fairseq_mnmt.data.vocabulary import Vocabulary
-from fairseq_mnmt.data.word_alignment import Links, align, chained
+from fairseq_mnmt.data.word_alignment import align
 from fairseq_mnmt.languages import Direction
 from fairseq_mnmt.models import lexical
 from fairseq_mnmt.models.network import Network
@@ -49,15 +49,6 @@ def test_each_piece_is_most_often_aligned_with_its_translation():
     best = [target[source == piece][counts[source == piece].argmax()] for piece in set(source)]
     assert sorted(best) == list(range(FIRST["fr"], FIRST["fr"] + WORDS))
     assert counts[target - source == FIRST["fr"] - FIRST["de"]].sum() > 0.8 * len(text.source.ids)
-
-
-def test_a_chain_shares_a_count_among_the_strongest_links_of_its_middle_piece():
-    first = Links(*map(np.array, ([1, 1, 1, 2], [11, 12, 13, 14], [8.0, 4.0, 1.0, 5.0])))
-    second = Links(*map(np.array, ([12, 11, 11, 11, 13], [21, 21, 22, 23, 24], [9.0, 5, 2, 1, 7])))
-    found = zip(*chained(first, second, most=2), strict=True)
-    assert sorted(found) == [(1, 21, 4.0), (1, 21, 5.0), (1, 22, 2.0)]
-    nothing = Links(*(column[:0] for column in first))
-    assert not len(chained(first, nothing, 2).counts) + len(chained(nothing, second, 2).counts)
 
 
 def test_the_sample_is_bounded_and_seeded(monkeypatch):

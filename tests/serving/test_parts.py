@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from fairseq_mnmt.decoding.hop import Translation
+from fairseq_mnmt.decoding.route import Translation
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.serving.batching import Batcher, Order
 from fairseq_mnmt.serving.languages import Languages

@@ -5,12 +5,11 @@ from statistics import fmean
 import fairseq_jobs
 import pytest
 import sacrebleu
-from models_for_tests import ARCHS, shape, train
+from models_for_tests import ARCHS, shape, summary_of, train
 
 from fairseq_mnmt import Translator
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.cli.main import main
-from fairseq_mnmt.decoding.loading import summary_of
 from fairseq_mnmt.languages import Direction
 
 QUICK = [*shape(16), "--max-tokens", 128, "--valid-lines", 4]

@@ -41,7 +41,7 @@ for index in range(torch.cuda.device_count()):
 _TRY_CTRANSLATE2 = """
 import sys, torch
 from fairseq_mnmt.decoding.devices import Device
-from fairseq_mnmt.decoding.trial import ctranslate2_fault
+from fairseq_mnmt.decoding.engine import ctranslate2_fault
 sys.exit(ctranslate2_fault(Device("cuda"), "float32"))
 """
 _TRY_PLUGIN = """

@@ -12,8 +12,7 @@ import numpy as np
 
 from fairseq_mnmt.data.vocabulary import Segmenter
 from fairseq_mnmt.decoding.parts import MAX_PIECES
-from fairseq_mnmt.decoding.route import Route
-from fairseq_mnmt.decoding.scoring import log_probabilities
+from fairseq_mnmt.decoding.route import Route, log_probabilities
 from fairseq_mnmt.decoding.search import Decoder, Pair
 from fairseq_mnmt.decoding.text.words import Span
 

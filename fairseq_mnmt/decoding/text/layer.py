@@ -6,9 +6,8 @@ from statistics import fmean
 from typing import NamedTuple
 
 from fairseq_mnmt.data.vocabulary import Segmenter
-from fairseq_mnmt.decoding.hop import Translation
-from fairseq_mnmt.decoding.route import Route
-from fairseq_mnmt.decoding.search import Search
+from fairseq_mnmt.decoding.options import Search
+from fairseq_mnmt.decoding.route import Route, Translation
 from fairseq_mnmt.decoding.text.alignment import Worded, align
 from fairseq_mnmt.decoding.text.assembly import assemble, worded
 from fairseq_mnmt.decoding.text.casing import Recaser
@@ -128,6 +127,7 @@ def _line(
                 fmean(each.score for each in rank),
                 layout.join(pivots, pivot) if pivots else None,
                 [piece for each in rank for piece in each.pieces],
+                is_cut=any(each.is_cut for each in rank),
             )
         )
     return translations or [Translation(layout.gaps[0], 0.0)]

@@ -1,15 +1,15 @@
 """Which flags `fairseq-generate` and `fairseq-interactive` refuse, and what they assume."""
 
 from argparse import Namespace
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from fairseq.dataclass.configs import GenerationConfig
 from omegaconf import DictConfig
 
-from fairseq_mnmt.decoding.search import Search
+from fairseq_mnmt.decoding.options import Search
 from fairseq_mnmt.errors import MnmtError
-from fairseq_mnmt.flags import spell
+from fairseq_mnmt.flags import from_keywords, spell
 from fairseq_mnmt.tasks.command_line.effects import COMMANDS_OF, REASON_TO_IGNORE
 from fairseq_mnmt.tasks.generating.scorers import BLEU, PIVOT, ROUND_TRIP
 
@@ -77,19 +77,20 @@ def check(args: Namespace) -> None:
 
 def search_of(command: DictConfig) -> Search:
     flags = command.generation
-    return Search(
-        flags.beam,
-        flags.nbest,
-        0.0 if flags.unnormalized else flags.lenpen,
-        no_repeat_ngram_size=flags.no_repeat_ngram_size,
-        min_len=flags.min_len,
-        max_len_a=_given(flags.max_len_a),
-        max_len_b=_given(flags.max_len_b),
-        sampling=flags.sampling,
-        top_k=_given(flags.sampling_topk),
-        top_p=_given(flags.sampling_topp),
-        temperature=flags.temperature,
-        seed=command.common.seed,
+    keywords = {
+        "beam": flags.beam,
+        "length_penalty": 0.0 if flags.unnormalized else flags.lenpen,
+        "no_repeat_ngram_size": flags.no_repeat_ngram_size,
+        "min_len": flags.min_len,
+        "sampling": flags.sampling,
+        "temperature": flags.temperature,
+        "seed": command.common.seed,
+    }
+    for name in ("max_len_a", "max_len_b", "sampling_topk", "sampling_topp"):
+        keywords[name] = _given(flags[name])
+    return replace(
+        from_keywords(Search, keywords),
+        nbest=flags.nbest,
         counts_from=0,  # as the S- lines do
         piece_scores=not command.common_eval.quiet,
         max_lines=command.dataset.batch_size,

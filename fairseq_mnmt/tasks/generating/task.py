@@ -15,10 +15,8 @@ from fairseq.tasks import FairseqTask
 from omegaconf import DictConfig
 
 from fairseq_mnmt.data.store import Store, StoredTable
-from fairseq_mnmt.decoding.engine import AUTO, Engine
-from fairseq_mnmt.decoding.hop import Translation
-from fairseq_mnmt.decoding.loading import open_model
-from fairseq_mnmt.decoding.route import Route
+from fairseq_mnmt.decoding.route import Translation
+from fairseq_mnmt.decoding.translator import Translator
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.tasks.config import TaskConfig
 from fairseq_mnmt.tasks.generating.data import Subset, read_input
@@ -78,13 +76,13 @@ class GenerationTask(FairseqTask):
     def _prepare(self, command: DictConfig) -> None:
         self._command, self._search = command, search_of(command)
         device = "cpu" if command.common.cpu else None
-        engine = Engine.parse(AUTO, int8=False, device=device, precision=self.cfg.precision)
-        model = open_model(command.common_eval.path, engine)
+        path, precision = command.common_eval.path, self.cfg.precision
+        translator = Translator.load(path, device=device, precision=precision)
         source, target = str(self.cfg.source_lang), str(self.cfg.target_lang)
         self._scoring = command.scoring._name
         target = source if self._scoring == ROUND_TRIP else target
-        self._route = Route.find(model, source, target, self.cfg.pivot_lang)
-        self._setting = Setting(self._route.hops, model.card.languages)
+        self._route = translator.route(source, target, self.cfg.pivot_lang)
+        self._setting = Setting(self._route.hops, translator.model.card.languages)
         if self._split is None:
             read_interactive_input_with(read_input)
 

@@ -4,10 +4,9 @@ import math
 import numpy as np
 import pytest
 from lxml import etree
-from models_for_tests import untrained_checkpoint
+from models_for_tests import summary_of, untrained_checkpoint
 
 from fairseq_mnmt.cli.main import main
-from fairseq_mnmt.decoding.loading import summary_of
 from fairseq_mnmt.evaluation.vectors import cosine_distances, project
 
 

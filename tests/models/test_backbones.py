@@ -6,8 +6,8 @@ from fairseq_mnmt.data.vocabulary import EOS, PAD
 from fairseq_mnmt.decoding.greedy import greedy
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.languages import Direction
-from fairseq_mnmt.models.backbones import dropout as module
-from fairseq_mnmt.models.backbones.dropout import dropout
+from fairseq_mnmt.models.backbones import pack as module
+from fairseq_mnmt.models.backbones.pack import dropout
 from fairseq_mnmt.training.hardware import autocast
 
 DE_FR = Direction("de", "fr")

@@ -15,7 +15,7 @@ from torch.nn.utils.rnn import pack_sequence
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.flags import spell
 from fairseq_mnmt.models.backbones.base import Backbone, DecoderState, Memory, additive_mask
-from fairseq_mnmt.models.backbones.pack import Pack, Run, concatenate, cut
+from fairseq_mnmt.models.backbones.pack import Pack, Stretch, concatenate, cut
 from fairseq_mnmt.models.options import ModelOptions
 from fairseq_mnmt.models.precision import without_autocast
 from fairseq_mnmt.models.slots import Layer, Slot
@@ -131,15 +131,18 @@ def _mirror(pack: Pack, paddings: Sequence[Tensor]) -> Tensor:
 
 
 def _lstm(pack: Pack, name: str, x: Tensor, carried: _Carried | None = None) -> Tensor:
-    """Run over whole sentences, or take one step from what is `carried`."""
+    """Stretch over whole sentences, or take one step from what is `carried`."""
 
-    def layer(rows: Tensor, run: Run) -> Tensor:
-        weights = [*run.weights, torch.zeros_like(run.weights[2])]  # torch wants a second bias.
+    def layer(rows: Tensor, stretch: Stretch) -> Tensor:
+        weights = [
+            *stretch.weights,
+            torch.zeros_like(stretch.weights[2]),
+        ]  # torch wants a second bias.
         rows = rows.to(weights[0].dtype)
         if carried is None:
             # A CPU's fused kernel takes only sentences of one length, and is faster even so.
             whole = _each_apart if rows.device.type == "cpu" else _all_together
-            return whole(rows, run.shapes, weights)
+            return whole(rows, stretch.shapes, weights)
         zeros = rows.new_zeros(len(rows), weights[1].size(1))
         before = [carried.get(f"{name}/{part}", zeros) for part in ("output", "cell")]
         carried[f"{name}/output"], carried[f"{name}/cell"] = torch.lstm_cell(rows, before, *weights)

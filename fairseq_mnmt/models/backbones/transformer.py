@@ -13,12 +13,13 @@ from fairseq_mnmt.models.backbones.attention import (
     attend,
     attend_together,
     for_attention,
+    rotate,
+    sinusoids,
     split_heads,
+    turns,
 )
 from fairseq_mnmt.models.backbones.base import Backbone, DecoderState, Memory, additive_mask
-from fairseq_mnmt.models.backbones.dropout import recomputed
-from fairseq_mnmt.models.backbones.pack import Pack, Run
-from fairseq_mnmt.models.backbones.positions import rotate, sinusoids, turns
+from fairseq_mnmt.models.backbones.pack import Pack, Stretch, recomputed
 from fairseq_mnmt.models.options import ModelOptions
 from fairseq_mnmt.models.precision import row_multiple
 from fairseq_mnmt.models.slots import Layer, Slot
@@ -192,8 +193,8 @@ class Transformer(Backbone):
         """
         mask = _all_but_keys(roles, self.options.width, x.device)
 
-        def product(rows: Tensor, run: Run) -> Tensor:
-            weight, bias = run.weights
+        def product(rows: Tensor, stretch: Stretch) -> Tensor:
+            weight, bias = stretch.weights
             return F.linear(rows, weight, bias * mask)
 
         return pack.apply(product, x, f"{name}/{roles}_weight", f"{name}/{roles}_bias")

@@ -78,6 +78,12 @@ def test_tabs_that_are_text_change_nothing(tmp_path):
     assert score(TABBED, TABBED, target_lang="de").scores["chrf"] == 100
 
 
+def test_ter_refuses_a_reference_that_would_take_minutes():
+    assert score(["a"], ["b " * 500], target_lang="de", metrics="ter").scores == {"ter": 100}
+    with pytest.raises(MnmtError, match="up to 500 words, and line 2 has 501"):
+        score(["a", "a"], ["b", "b " * 501], target_lang="de", metrics="ter")
+
+
 def ignored(caplog):
     return [x.partition(" (")[0] for x in caplog.messages if x.startswith("ignored:")]
 

@@ -13,8 +13,15 @@ _CODE = re.compile(r"[A-Za-z][A-Za-z0-9]*([-_][A-Za-z0-9]+)*")
 _HAN_SCRIPTS = {"simpl": "Hans", "simplified": "Hans", "trad": "Hant", "traditional": "Hant"}
 # Corpora that say Norwegian mean Bokmål.
 _USUALLY_MEANS = {"no": "nb"}
-# Where langcodes knows no script, and would say Latin: varieties of Chinese, and of Karen.
+# Beyond langcodes, or against it. Corpora and tools spell Filipino `tl`, M2M-100 spells Northern
+# Sotho `ns`, and FLORES and NLLB have one variety each for Pashto, Fula and Quechua.
+_STANDARD_CODES = {"fil": "tl", "ns": "nso", "pbt": "ps", "fuv": "ff", "quy": "qu"}
+# NLLB's token for Santali names the wrong script. In any other spelling, Beng means Bengali.
+_MISNAMED = {"sat_Beng": "sat_Olck"}
+_SAME_SCRIPTS = {"Hang": "Kore", "Aran": "Arab"}
+# Where langcodes knows no script, and would say Latin: varieties of Arabic, Azeri, Chinese, Karen.
 _USUAL_SCRIPTS = {
+    **dict.fromkeys(["acm", "acq", "ajp", "azb"], "Arab"),
     **dict.fromkeys(["cdo", "cjy", "cnp", "cpx", "csp", "czh", "czo", "mnp", "och"], "Hans"),
     **dict.fromkeys(["blk", "kjp", "ksw", "pwo", "rki"], "Mymr"),
 }
@@ -73,20 +80,30 @@ class _Variety(NamedTuple):
 
 
 @cache
-def _variety(code: str) -> _Variety:
+def _parsed(code: str) -> tuple[_Variety, str]:
+    """Its variety, and the member of a macrolanguage that it names, if any: `tw` of Akan."""
     from langcodes import Language, LanguageTagError  # Most commands never compare spellings.
 
-    first, *others = re.split("[-_]", code)
+    first, *others = re.split("[-_]", _MISNAMED.get(code, code))
     code = "-".join([first, *(_HAN_SCRIPTS.get(part.lower(), part) for part in others)])
     try:
-        tag = Language.get(code).prefer_macrolanguage()
+        tag = Language.get(code)
     except LanguageTagError:
         language, _, rest = code.lower().partition("-")
-        return _Variety(language, rest=rest)
-    # langcodes turns Tagalog into Filipino, but corpora and tools spell both `tl`.
-    language = "tl" if tag.language == "fil" else tag.language or code.lower()
+        return _Variety(language, rest=rest), ""
+    language = tag.prefer_macrolanguage().language or code.lower()
+    language, script = _STANDARD_CODES.get(language, language), tag.script or ""
     rest = "-".join([*(tag.extlangs or ()), *(tag.variants or ()), tag.private or ""])
-    return _Variety(language, tag.script or "", tag.territory or "", rest)
+    variety = _Variety(language, _SAME_SCRIPTS.get(script, script), tag.territory or "", rest)
+    return variety, "" if tag.language == language else tag.language or ""
+
+
+def _variety(code: str) -> _Variety:
+    return _parsed(code)[0]
+
+
+def _member(code: str) -> str:
+    return _parsed(code)[1]
 
 
 def standard_code(code: str) -> str:
@@ -96,7 +113,7 @@ def standard_code(code: str) -> str:
 
 def is_same(code: str, other: str) -> bool:
     """Whether two codes spell one thing, as `en` and `eng` do, but not `fa` and `prs`."""
-    return _variety(code) == _variety(other)
+    return _variety(code) == _variety(other) and may_be_same(code, other)
 
 
 @cache
@@ -106,7 +123,7 @@ def usual_variety(code: str) -> _Variety:
 
     language, script, region, rest = _variety(code)
     language = _USUALLY_MEANS.get(language, language)
-    script = script.replace("Hang", "Kore") or _USUAL_SCRIPTS.get(language, "")
+    script = script or _USUAL_SCRIPTS.get(language, "")
     usual = Language.make(language, script=script or None, territory=region or None).maximize()
     return _Variety(language, usual.script or "", usual.territory or "", rest)
 
@@ -126,6 +143,7 @@ def may_be_same(code: str, other: str) -> bool:
     if len({_USUALLY_MEANS.get(each.language, each.language) for each in (first, second)}) > 1:
         return False
     details = (
+        (_member(code), _member(other)),
         (_script(first), _script(second)),
         (first.region, second.region),
         (first.rest, second.rest),
@@ -151,6 +169,8 @@ def match_language(code: str, known: Collection[str]) -> str | None:
             for other in matches
             if (_variety(other).region, _variety(other).rest) == (wanted.region, wanted.rest)
         ]
+        if len(matches) > 1:  # NLLB has both Akan and its member Twi.
+            matches = [other for other in matches if _member(other) == _member(code)]
     return matches[0] if len(matches) == 1 else None
 
 
@@ -171,8 +191,33 @@ def match_languages(codes: Collection[str], known: Collection[str]) -> dict[str,
 
 
 def resolve_language(code: str, known: Collection[str], owner: str) -> str:
-    """Like `match_language`, but an unknown code is an error. `owner` is, say, 'the model'."""
-    match = match_language(code, known)
-    if match is None:
-        raise MnmtError(f"Unknown language '{code}': {owner} has {', '.join(sorted(known))}.")
-    return match
+    """The member of `known` that a user asks for, or an error. `owner` is, say, 'the model'."""
+    if code in known:
+        return code
+    if match := match_language(code, [other for other in known if has_script_of(code, other)]):
+        return match
+    if match := match_language(code, known):
+        problem = (
+            f"has {match}, which is usually written in {usual_variety(match).script}, not "
+            f"{usual_variety(code).script}. Ask for {match} to take it in the script that it has."
+        )
+    elif near := [other for other in known if may_be_same(code, other)] or _relatives(code, known):
+        problem = f"has no exact match. Did you mean {' or '.join(sorted(near))}?"
+    else:
+        problem = f"has {', '.join(sorted(known))}."
+    raise MnmtError(f"Unknown language '{code}': {owner} {problem}")
+
+
+def has_script_of(code: str, other: str) -> bool:
+    """Whether `other` is written as `code` asks, if it asks. Plain `zh` is not `zh-Hant`."""
+    return not _script(_variety(code)) or usual_variety(code).script == usual_variety(other).script
+
+
+def _relatives(code: str, known: Iterable[str]) -> list[str]:
+    """Those of the same language, or of the same macrolanguage."""
+    from langcodes.data_dicts import MACROLANGUAGES
+
+    def family(each: str) -> str:
+        return MACROLANGUAGES.get(standard_code(each), standard_code(each))
+
+    return [other for other in known if family(other) == family(code)]

@@ -78,3 +78,24 @@ def test_directions_are_read_as_they_are_written():
 def test_bad_directions_are_refused(text):
     with pytest.raises(MnmtError, match="is not a language"):
         Direction.parse(text)
+
+
+@pytest.mark.parametrize(
+    ("code", "known", "match"),
+    [
+        ("zh-Hans", ["zh", "en"], "zh"),
+        ("zh-CN", ["zh", "zh_Hant"], "zh"),
+        ("zh-TW", ["zh", "zh_Hant"], "zh_Hant"),
+        ("kor_Hang", ["ko"], "ko"),
+        ("pt-BR", ["pt"], "pt"),
+        ("sr", ["sr_Latn"], "sr_Latn"),
+        ("sat_Olck", ["sat_Olck", "sat_Beng"], "sat_Olck"),
+    ],
+)
+def test_a_code_resolves_to_a_language_in_its_script(code, known, match):
+    assert resolve_language(code, known, "the model") == match
+
+
+def test_two_members_of_a_macrolanguage_are_two_languages():
+    assert match_languages(["quz", "qu"], ["quy"]) == {"qu": "quy"}
+    assert match_languages(["tw", "ak"], ["aka", "twi"]) == {"tw": "twi", "ak": "aka"}

@@ -25,7 +25,7 @@ from fairseq_mnmt.data.store_writer import PackedBlock, StoreWriter
 from fairseq_mnmt.data.vocabulary import Vocabulary
 from fairseq_mnmt.errors import MnmtError, listed
 from fairseq_mnmt.files import new_folder
-from fairseq_mnmt.languages import Direction, match_languages
+from fairseq_mnmt.languages import Direction, has_script_of, match_languages
 
 logger = logging.getLogger(__name__)
 
@@ -204,7 +204,8 @@ def _write(
     worker_count: int,
 ) -> None:
     spelling = {code: code for code in inventory.languages}
-    spelling |= match_languages(inventory.languages, given.languages)
+    matches = match_languages(inventory.languages, given.languages)
+    spelling |= {code: match for code, match in matches.items() if has_script_of(code, match)}
     for code in (code for code in inventory.languages if spelling[code] != code):
         logger.info(f"note: {code} is stored as {spelling[code]}, as --vocab-from spells it.")
 

@@ -4,7 +4,7 @@ import base64
 import json
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Protocol
 
 from sentencepiece import SentencePieceProcessor
@@ -92,19 +92,37 @@ class SentencePieces:
 
 
 class Merges:
-    """NLLB's kind: a tokenizer.json that has our ids, and no special tokens to find in text."""
+    """NLLB's kind: a tokenizer.json that has our ids, and no special tokens to find in text.
+
+    NLLB's training text went through Moses's punctuation normaliser, so it has no pieces for curly
+    quotes or dashes. Its published tokenizer leaves that step to the caller. M2M-100 had none.
+    """
 
     def __init__(self, state: dict[str, Any]) -> None:
         with needing("tokenizers", "A model that comes from NLLB"):
             from tokenizers import Tokenizer
+        from sacremoses import MosesPunctNormalizer  # Slow to import.
+
         self._tokenizer = Tokenizer.from_str(json.dumps(state))
         self.pieces = list(state["model"]["vocab"])
+        self._between = _any_of(token["content"] for token in state["added_tokens"])
+        # The two rules left out depend on the language. As for English, they would turn a French
+        # 2 500 into 2.500, and move a German comma inside its quotes.
+        moses = MosesPunctNormalizer(norm_numbers=False, norm_quote_commas=False)
+        self._rules = [(re.compile(pattern), new) for pattern, new in moses.substitutions]
 
     def encode(self, texts: list[str], threads: int) -> list[list[int]]:
-        return [self._tokenizer.encode(text).ids for text in texts]
+        return [self._tokenizer.encode(self._normalised(text)).ids for text in texts]
 
     def decode(self, ids: list[int]) -> str:
         return _joined([self.pieces[index] for index in ids])
+
+    def _normalised(self, text: str) -> str:
+        """A token that was added to the tokenizer stays: the model was trained further with it."""
+        parts = self._between.split(text)
+        for pattern, new in self._rules:
+            parts[::2] = [pattern.sub(new, part) for part in parts[::2]]
+        return "".join(parts).strip()
 
 
 class Dictionary:
@@ -114,8 +132,7 @@ class Dictionary:
         self._processor = SentencePieceProcessor(model_proto=base64.b64decode(sentencepiece))
         self.pieces, self._added = pieces, set(added)
         self._ids = {piece: index for index, piece in enumerate(pieces) if index > UNK}
-        longest_first = sorted(added, key=len, reverse=True)
-        self._between = re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
+        self._between = _any_of(added)
 
     def encode(self, texts: list[str], threads: int) -> list[list[int]]:
         return [[self._ids.get(piece, UNK) for piece in self._split(text)] for text in texts]
@@ -132,6 +149,12 @@ class Dictionary:
                 [part] if part in self._added else self._processor.encode(part, out_type=str)
             )
         ]
+
+
+def _any_of(tokens: Iterable[str]) -> re.Pattern[str]:
+    """Its `split` gives the text between tokens at even places, and the tokens at odd ones."""
+    longest_first = sorted(tokens, key=len, reverse=True)
+    return re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
 
 
 def _joined(pieces: Sequence[str]) -> str:

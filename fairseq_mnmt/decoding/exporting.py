@@ -26,7 +26,7 @@ from fairseq_mnmt.decoding.model import Model
 from fairseq_mnmt.decoding.search import language_token
 from fairseq_mnmt.errors import MnmtError, listed, needing
 from fairseq_mnmt.files import new_folder
-from fairseq_mnmt.languages import Direction, languages_of
+from fairseq_mnmt.languages import Direction, languages_of, match_language
 from fairseq_mnmt.stored import write_json
 
 logger = logging.getLogger(__name__)
@@ -72,9 +72,16 @@ def export_for_transformers(
     with new_folder(destination) as root:
         for name, served in groups.items():
             (root / name).mkdir(exist_ok=True)
-            write_folder(model.networks(served[0])[0], served[0], origin, root / name)
+            served = _likeliest_first(model, served)
+            write_folder(model.networks(served[0])[0], served, origin, root / name)
             _write_readme(model, {"": served}, root / name, transformers=True)
     return groups
+
+
+def _likeliest_first(model: Model, directions: Sequence[Direction]) -> list[Direction]:
+    """Supervised ones, and those from English, where the published tokenizers start."""
+    supervised, english = set(model.card.supervised), match_language("en", model.card.languages)
+    return sorted(directions, key=lambda x: (x not in supervised, x.source != english, x))
 
 
 def _directions(model: Model, wanted: Sequence[Direction] | None) -> set[Direction]:

@@ -7,12 +7,12 @@ import pytest
 import safetensors.torch
 import torch
 from fake_systems import write_lines
-from pretrained_models import CODES, TEXT, Oracle, assert_same_function, make_tokenizer
+from pretrained_models import CODES, TEXT, Oracle, assert_same_function, make_model, make_tokenizer
+from sacremoses import MosesPunctNormalizer
 
-from fairseq_mnmt import Translator, evaluate
+from fairseq_mnmt import Translator, evaluate, prepare
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.checkpoints.pretrained import source
-from fairseq_mnmt.checkpoints.pretrained.tokenizer import Tokenizer
 from fairseq_mnmt.cli.main import main
 from fairseq_mnmt.data.vocabulary import UNK
 
@@ -45,21 +45,113 @@ def test_it_is_the_same_function_and_so_is_what_is_written_back(
     before, after = Oracle(published(kind)), Oracle(tmp_path / "x")
     assert after.tokenizer.get_vocab() == before.tokenizer.get_vocab()
     torch.testing.assert_close(after.model.state_dict(), before.model.state_dict(), rtol=0, atol=0)
-    assert source.Source.open(str(tmp_path / "x")).licence == "cc-by-nc-4.0"
+    assert Checkpoint.load(import_from(tmp_path / "x")).card.pretrained.licence == "cc-by-nc-4.0"
 
 
 @both_kinds
 def test_real_text_in_eleven_languages_gets_the_same_ids(kind, corpora, tmp_path):
     texts = [path.read_text().splitlines() for path in (corpora / "ntrex").glob("*.txt")]
     assert len(texts) == 11
-    make_tokenizer(
-        kind, tmp_path, [x for lines in texts for x in lines[:150]], 4000
-    ).save_pretrained(tmp_path)
-    tokenizer, lines = Tokenizer.open(tmp_path, kind), [x for own in texts for x in own[::8]]
-    ours = tokenizer.segmenter().encode(lines)
-    theirs = tokenizer.theirs(lines, add_special_tokens=False).input_ids
-    assert [[tokenizer.ids[tokenizer.pieces[x]] for x in row] for row in ours] == theirs
+    sample = [x for lines in texts for x in lines[:150]]
+    make_tokenizer(kind, tmp_path / "x", sample, 4000).save_pretrained(tmp_path / "x")
+    make_model(4400).save_pretrained(tmp_path / "x")
+    segmenter = Checkpoint.load(import_from(tmp_path / "x")).card.vocabulary.shared
+    lines = [x for own in texts for x in own[::8]]
+    ours = segmenter.encode(lines)
+    if kind == "nllb":
+        moses = MosesPunctNormalizer(norm_numbers=False, norm_quote_commas=False)
+        lines = list(map(moses.normalize, lines))
+    tokenizer = Oracle(tmp_path / "x").tokenizer
+    ids = tokenizer.convert_tokens_to_ids(segmenter.pieces)
+    theirs = tokenizer(lines, add_special_tokens=False).input_ids
+    assert [[ids[x] for x in row] for row in ours] == theirs
     assert any(UNK in row for row in ours)
+
+
+TYPESET = "„Der Hund“ – er sieht «die Katze»… (wirklich ) : it’s 2\u00a0500."
+PLAIN = """"Der Hund" - er sieht "die Katze"... (wirklich): it's 2 500."""
+
+
+@pytest.fixture(scope="module")
+def punctuated(tmp_path_factory):
+    """A folder of NLLB's kind that has pieces for plain punctuation only."""
+    folder = tmp_path_factory.mktemp("punctuated") / "x"
+    make_tokenizer("nllb", folder, TEXT["de"] + [PLAIN] * 50, 300).save_pretrained(folder)
+    make_model(600).save_pretrained(folder)
+    return folder
+
+
+def test_nllb_reads_typeset_punctuation_as_plain(punctuated, tmp_path):
+    checkpoint = import_from(punctuated, "--languages", "en,de")
+    assert mnmt("export", checkpoint, "--destdir", tmp_path / "x") == 0
+    route = {"source": "de", "target": "en"}
+    for model in map(Translator.load, (checkpoint, tmp_path / "x")):
+        typeset, plain = (
+            (model.nbest([x], 1, **route, raw=True, max_len_b=5), model.score([x], [x], **route))
+            for x in (TYPESET, PLAIN)
+        )
+        assert typeset == plain
+
+    stored = []
+    for name, line in (("typeset", TYPESET), ("plain", PLAIN)):
+        for code in ("de", "en"):
+            write_lines(tmp_path / f"{name}.{code}", [f"{x} {line}" for x in TEXT[code][:20]])
+        options = {"trainpref": tmp_path / name, "vocab_from": checkpoint, "workers": 1}
+        prepare(destdir=tmp_path / name, lang_pairs=["en-de"], **options)
+        small = tmp_path / f"{name}.pt"
+        flags = ["--languages", "en,de", "--keep-pieces-of", tmp_path / f"{name}.de"]
+        assert mnmt("import", punctuated, "--output", small, *flags) == 0
+        pieces = Checkpoint.load(small).card.vocabulary.shared.pieces
+        stored.append((pieces, (tmp_path / name / "ids.bin").read_bytes()))
+    assert stored[0] == stored[1]
+
+
+@pytest.mark.parametrize("name", ["checkpoint.pt", "export"])
+def test_so_does_an_import_of_the_last_release(name):
+    model = Translator.load(Path(__file__).parents[1] / "fixtures" / "v2" / name)
+    typeset, plain = (
+        model.score([x], ["Hund"], source="en", target="de")
+        for x in ("A dog—a cat ", "A dog - a cat")
+    )
+    assert typeset == plain
+
+
+def test_punctuation_that_was_added_to_the_tokenizer_stays(punctuated, tmp_path):
+    copy = Oracle(punctuated)
+    copy.tokenizer.add_tokens(["’"])
+    for part in (copy.tokenizer, copy.model):
+        part.save_pretrained(tmp_path / "x")
+    segmenter = Checkpoint.load(import_from(tmp_path / "x")).card.vocabulary.shared
+    (ids,) = segmenter.encode([TYPESET])
+    assert segmenter.ids["’"] in ids and UNK not in ids
+
+
+@both_kinds
+@pytest.mark.parametrize("trimmed", [False, True])
+def test_the_written_tokenizer_keeps_its_settings(kind, trimmed, published, tmp_path):
+    folder, codes = shutil.copytree(published(kind), tmp_path / "x"), CODES[kind]
+    edit_json(folder / "tokenizer_config.json", model_max_length=512)
+    flags = ["--keep-pieces-of", write_lines(tmp_path / "text", TEXT["en"])] * trimmed
+    export = ["export", import_from(folder, "--languages", "af,de,en,ru", *flags)]
+    for name, flags, languages in (
+        ("all", [], (codes["en"], None)),
+        ("one", ["--directions", "ru-de"], (codes["ru"], codes["de"])),
+    ):
+        assert mnmt(*export, "--format", "transformers", "--destdir", tmp_path / name, *flags) == 0
+        tokenizer = Oracle(tmp_path / name).tokenizer
+        assert (tokenizer.src_lang, tokenizer.tgt_lang) == languages
+        assert tokenizer.model_max_length == 512
+        assert tokenizer.decode(tokenizer("a").input_ids[0]).strip("_") == languages[0]
+        # transformers 4 fails on a list under the newer name.
+        config = json.loads((tmp_path / name / "tokenizer_config.json").read_text())
+        assert "extra_special_tokens" not in config
+        assert len(config["additional_special_tokens"]) >= 100
+
+
+def test_a_tokenizer_with_no_length_gets_the_models(imported, tmp_path):
+    flags = ["--format", "transformers", "--destdir", tmp_path / "x"]
+    assert mnmt("export", imported("nllb"), *flags) == 0
+    assert Oracle(tmp_path / "x").tokenizer.model_max_length == 1024
 
 
 def test_both_engines_and_an_export_search_and_score_alike(imported, tmp_path):

@@ -12,6 +12,7 @@ from typing import Any
 from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 from transformers import M2M100Tokenizer, NllbTokenizer
 from transformers.models.nllb.tokenization_nllb import FAIRSEQ_LANGUAGE_CODES
+from transformers.tokenization_utils_base import LARGE_INTEGER
 
 from fairseq_mnmt.checkpoints.pretrained.source import reading
 from fairseq_mnmt.data.vocabulary import SPECIAL_PIECES, Segmenter
@@ -83,6 +84,26 @@ class Tokenizer(ABC):
         smaller.add_tokens(self.added)
         return type(self)(smaller)
 
+    def save(self, folder: Path, source: str, target: str | None, max_length: int) -> None:
+        """For transformers 4 and 5. `max_length` serves if the tokenizer states none."""
+        stated = self.theirs.model_max_length
+        self.theirs.model_max_length = max_length if stated > LARGE_INTEGER else stated
+        # M2M-100's class does not load with a language that was added to its own.
+        settable = getattr(self.theirs, "lang_code_to_id", self.languages)
+        if source in settable:
+            self.theirs.src_lang = source
+        self.theirs.save_pretrained(folder)
+
+        config = _json_in(folder, "tokenizer_config")
+        config["src_lang"] = self.theirs.src_lang
+        config["tgt_lang"] = target if target in settable else None
+        # Version 4 takes the newer name for a dictionary. Both read the older one.
+        config["additional_special_tokens"] = config.pop("extra_special_tokens", [])
+        (folder / "tokenizer_config.json").write_text(json.dumps(config, indent=2) + "\n")
+        if state := _json_in(folder, "tokenizer"):  # Before 4.45, a merge had to be one string.
+            state["model"]["merges"] = list(map(" ".join, state["model"]["merges"]))
+            (folder / "tokenizer.json").write_bytes(json.dumps(state, ensure_ascii=False).encode())
+
     def _vocabulary(self) -> dict[str, int]:
         return self.theirs.get_vocab()
 
@@ -150,6 +171,7 @@ class _Nllb(Tokenizer):
             src_lang=languages[0],
             extra_special_tokens=languages,
             legacy_behaviour=self.theirs.legacy_behaviour,
+            model_max_length=self.theirs.model_max_length,
         )
         other.backend_tokenizer.normalizer = backend.normalizer
         return other
@@ -180,6 +202,7 @@ class _M2M(Tokenizer):
             str(scratch / "pieces"),
             language_codes=self.theirs.language_codes,
             additional_special_tokens=self._language_tokens,
+            model_max_length=self.theirs.model_max_length,
         )
 
 

@@ -2,11 +2,13 @@
 
 import json
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 
 import safetensors.torch
 import torch
 from torch import Tensor
+from transformers import M2M100Config
 
 from fairseq_mnmt.checkpoints.pretrained.importing import SPARE_ROWS
 from fairseq_mnmt.checkpoints.pretrained.names import TABLES, names_of
@@ -19,20 +21,26 @@ from fairseq_mnmt.models.network import Network
 
 
 @torch.no_grad()
-def write_folder(network: Network, direction: Direction, origin: Pretrained, folder: Path) -> None:
-    """It serves every direction that has these weights."""
+def write_folder(
+    network: Network, served: Sequence[Direction], origin: Pretrained, folder: Path
+) -> None:
+    """The directions share their weights. The tokenizer starts in the first one's source."""
     files = {Path(name).name: zlib.decompress(content) for name, content in origin.files.items()}
     spare, config = safetensors.torch.load(files.pop(SPARE_ROWS)), json.loads(files.pop(CONFIG))
     for name, content in files.items():
         (folder / name).write_bytes(content)
     tokenizer = Tokenizer.open(folder, origin.name)
+    source, target = served[0]
+    has_one_target = all(each.target == target for each in served)
+    positions = config.get("max_position_embeddings", M2M100Config().max_position_embeddings)
+    tokenizer.save(folder, source, target if has_one_target else None, positions)
     text = torch.tensor([tokenizer.ids[piece] for piece in tokenizer.pieces])
 
     table = torch.zeros(int(max(text.max(), spare["ids"].max())) + 1, network.options.width)
     table[spare["ids"]], table[text] = spare["rows"].float(), network.get(EMBEDDING)
     for code in set(network.languages) - network.vocabulary.added.keys():
         table[tokenizer.languages[code]] = network.get(TOKEN, code)
-    model = network.plain(direction)
+    model = network.plain(served[0])
     weights = _tables(table, text, model.signal.source_offset)
     is_tied = len(weights) == 1
     for slot in network.scheme.slots:

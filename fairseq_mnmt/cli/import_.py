@@ -36,7 +36,7 @@ def run(args: Namespace) -> None:
                 raise MnmtError(f"--keep-pieces-of: {path} has no text.")
         text = chain.from_iterable(read_lines(path, args.encoding) for path in args.keep_pieces_of)
     with needing("transformers", "mnmt import"):
-        from fairseq_mnmt.checkpoints.pretrained.importing import import_model
+        from fairseq_mnmt.checkpoints.pretrained.conversion import import_model
     with new_file(args.output):
         card = import_model(args.model, args.output, languages, pairs, text)
 

@@ -60,7 +60,7 @@ def export_for_transformers(
     if not (origin := model.card.pretrained):
         raise MnmtError("--format transformers is for a model that came from `mnmt import`.")
     with needing("transformers", "--format transformers"):
-        from fairseq_mnmt.checkpoints.pretrained.writing import write_folder
+        from fairseq_mnmt.checkpoints.pretrained.conversion import write_folder
     directions, added = _directions(model, wanted), model.card.vocabulary.added.keys()
     if lacking := {each for each in directions if added & set(each)}:
         problem = f"transformers has no place for the vocabulary of {listed(added)}"

@@ -12,7 +12,6 @@ from sacremoses import MosesPunctNormalizer
 
 from fairseq_mnmt import Translator, evaluate, prepare
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
-from fairseq_mnmt.checkpoints.pretrained import source
 from fairseq_mnmt.cli.main import main
 from fairseq_mnmt.data.vocabulary import UNK
 
@@ -262,7 +261,8 @@ def test_a_name_is_fetched_from_the_hub_without_code_or_spare_weights(
 ):
     asked, snapshot = [], shutil.copytree(published("m2m"), tmp_path / "0123456789")
     monkeypatch.setattr(
-        source, "snapshot_download", lambda _, **x: asked.extend(x["allow_patterns"]) or snapshot
+        "fairseq_mnmt.checkpoints.pretrained.folder.snapshot_download",
+        lambda _, **x: asked.extend(x["allow_patterns"]) or snapshot,
     )
     assert mnmt("import", "someone/m2m", "--output", tmp_path / "model.pt") == 0
     card = Checkpoint.load(tmp_path / "model.pt").card

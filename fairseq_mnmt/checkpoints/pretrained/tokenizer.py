@@ -14,7 +14,7 @@ from transformers import M2M100Tokenizer, NllbTokenizer
 from transformers.models.nllb.tokenization_nllb import FAIRSEQ_LANGUAGE_CODES
 from transformers.tokenization_utils_base import LARGE_INTEGER
 
-from fairseq_mnmt.checkpoints.pretrained.source import reading
+from fairseq_mnmt.checkpoints.pretrained.folder import reading
 from fairseq_mnmt.data.vocabulary import SPECIAL_PIECES, Segmenter
 from fairseq_mnmt.errors import MnmtError
 

@@ -39,33 +39,33 @@ def reading(what: object) -> Iterator[None]:
 
 
 @dataclass
-class Source:
+class ModelFolder:
     name: str
-    folder: Path
+    path: Path
     revision: str | None = None
 
     @classmethod
-    def open(cls, name: str) -> "Source":
+    def open(cls, name: str) -> "ModelFolder":
         """Another family is refused before its weights are fetched."""
         if Path(name).is_dir():
-            source = cls(Path(name).resolve().name, Path(name))
+            model = cls(Path(name).resolve().name, Path(name))
         elif _HUB_NAME.fullmatch(name) and not Path(name).exists():
             folder = _download(name, _SMALL_FILES)
-            source = cls(name, folder, revision=folder.name)
+            model = cls(name, folder, revision=folder.name)
         else:
             raise MnmtError(f"{name} is neither a folder nor a name such as facebook/m2m100_418M.")
-        source._check_family()
-        return source
+        model._check_family()
+        return model
 
     @cached_property
     def config(self) -> dict[str, Any]:
-        with reading(self.folder / CONFIG):
-            return dict(json.loads((self.folder / CONFIG).read_bytes()))
+        with reading(self.path / CONFIG):
+            return dict(json.loads((self.path / CONFIG).read_bytes()))
 
     @property
     def licence(self) -> str | None:
         """As its model card states it."""
-        if not (card := self.folder / "README.md").is_file():
+        if not (card := self.path / "README.md").is_file():
             return None
         with reading(card):
             found = _FRONT_MATTER.match(card.read_text(encoding="utf-8-sig"))
@@ -80,13 +80,13 @@ class Source:
             if self.revision:
                 stem, suffix = name.split(".")
                 _download(self.name, [f"{stem}*.{suffix}"], self.revision)
-            if (path := self.folder / name).is_file():
+            if (path := self.path / name).is_file():
                 with reading(path):
                     return dict.fromkeys(_names_in(path), path)
-            if (index := self.folder / f"{name}.index.json").is_file():
+            if (index := self.path / f"{name}.index.json").is_file():
                 with reading(index):
                     shards = json.loads(index.read_bytes())["weight_map"]
-                    return {key: self.folder / Path(file).name for key, file in shards.items()}
+                    return {key: self.path / Path(file).name for key, file in shards.items()}
         raise MnmtError(f"{self.name} has no weights: neither {' nor '.join(_WEIGHTS)}.")
 
     def tensor(self, name: str) -> Tensor:

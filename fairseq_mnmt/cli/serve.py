@@ -1,5 +1,6 @@
 """`mnmt serve`."""
 
+import asyncio
 import logging
 import os
 import socket
@@ -8,12 +9,11 @@ from dataclasses import dataclass
 from fairseq_mnmt.cli.model_flags import OpenOptions, open_model
 from fairseq_mnmt.decoding.options import Beam
 from fairseq_mnmt.errors import MnmtError, needing
-from fairseq_mnmt.flags import flag
+from fairseq_mnmt.flags import Names, flag
 
 logger = logging.getLogger(__name__)
 
 _KEY_VARIABLE = "MNMT_API_KEY"
-_SECONDS_TO_FINISH = 600
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,13 +25,22 @@ class ServeOptions(Beam, OpenOptions):
     )
     char_limit: int = flag(5000, "in a request", least=1)
     queue_limit: int = flag(256, "requests at once", least=1)
+    timeout: float = flag(30, "seconds until a stalled client is dropped", least=0.1, most=86_400)
+    allow_origin: Names = flag(
+        (),
+        "a site whose pages may call the server, or its own address behind a proxy; may be "
+        "repeated, and * is every site",
+        "URL",
+        action="append",
+    )
 
 
 def run_serve(options: ServeOptions) -> None:
     with needing("aiohttp", "mnmt serve"):
-        from aiohttp import web
-
         from fairseq_mnmt.serving.app import ServerSettings, make_app
+        from fairseq_mnmt.serving.origins import Origins
+        from fairseq_mnmt.serving.server import serve
+    origins = Origins(options.allow_origin, options.host)
     key = os.environ.get(_KEY_VARIABLE) if options.api_key is None else options.api_key
     if key == "":
         raise MnmtError(
@@ -43,14 +52,8 @@ def run_serve(options: ServeOptions) -> None:
         app = make_app(open_model(options), settings)
         host, port, *_ = listener.getsockname()
         address = f"http://{f'[{host}]' if ':' in host else host}:{port}"
-        web.run_app(
-            app,
-            sock=listener,
-            shutdown_timeout=_SECONDS_TO_FINISH,
-            handler_cancellation=True,
-            access_log=None,
-            print=lambda _: logger.info(f"Serving {options.model} at {address}"),
-        )
+        ready = f"Serving {options.model} at {address}"
+        asyncio.run(serve(app, listener, origins, options.timeout, lambda: logger.info(ready)))
 
 
 def _listening(host: str, port: int) -> socket.socket:

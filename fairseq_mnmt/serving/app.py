@@ -1,7 +1,8 @@
-"""The routes. Errors are JSON with one key, `error`, as LibreTranslate's are."""
+"""The routes. An `MnmtError` is the client's, and gets status 400."""
 
+import asyncio
 import hmac
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any
@@ -17,9 +18,9 @@ from fairseq_mnmt.serving.languages import Languages
 from fairseq_mnmt.serving.markup import joined, passages_of
 
 Fields = Mapping[str, Any]
-Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 _MOST_ALTERNATIVES = 9
+_LONGEST_CODE = 64
 _BYTES_PER_CHARACTER, _OTHER_BYTES = 12, 4096  # The longest escape, and room for other fields.
 _PAGE_POLICY = (
     "default-src 'none'; connect-src 'self'; img-src data:; style-src 'unsafe-inline'; "
@@ -38,7 +39,7 @@ class ServerSettings:
 def make_app(translator: Translator, settings: ServerSettings) -> web.Application:
     identifier.load_in_background()
     api, size = _Api(translator, settings), _BYTES_PER_CHARACTER * settings.char_limit
-    app = web.Application(middlewares=[_errors_as_json], client_max_size=size + _OTHER_BYTES)
+    app = web.Application(client_max_size=size + _OTHER_BYTES)
     app.router.add_get("/", _page)
     app.router.add_post("/translate", api.translate)
     app.router.add_post("/detect", api.detect)
@@ -52,7 +53,7 @@ class _Api:
     def __init__(self, translator: Translator, settings: ServerSettings) -> None:
         self._translator, self._settings = translator, settings
         self._languages = Languages(translator)
-        self._batcher = Batcher(translator, settings.beam)
+        self._batcher = Batcher(translator.model, settings.beam)
         self._in_progress = 0
 
     async def languages(self, request: web.Request) -> web.Response:
@@ -71,21 +72,26 @@ class _Api:
 
     async def detect(self, request: web.Request) -> web.Response:
         texts = self._texts(await self._fields(request))
-        return web.json_response([self._languages.detect("\n".join(texts))])
+        return web.json_response([await self._detect(texts)])
+
+    async def _detect(self, lines: list[str]) -> dict[str, Any]:
+        return await asyncio.to_thread(self._languages.detect, "\n".join(lines))
 
     async def translate(self, request: web.Request) -> web.Response:
         fields = await self._fields(request)
         texts, kind = self._texts(fields), _text(fields, "format", "text")
         check_choice("format", kind, ["text", "html"])
-        passages = [passages_of(text, kind == "html") for text in texts]
+        reading = (passages_of(text, kind == "html") for text in texts)
+        passages = await asyncio.to_thread(list, reading) if kind == "html" else list(reading)
         lines = [each.line for own in passages for each in own]
         source, detected = _text(fields, "source"), None
         if source == "auto":
-            source = (detected := self._languages.detect("\n".join(lines)))["language"]
+            source = (detected := await self._detect(lines))["language"]
         order = self._order(source, fields)
 
         ranks = [texts]
         if order.source != order.target or order.pivot:
+            self._translator.route(order.source, order.target, order.pivot)  # It may refuse.
             found = await self._queued(order, lines)
             by_rank = [
                 iter([row[min(n, len(row) - 1)] for row in found]) for n in range(order.best)
@@ -108,6 +114,8 @@ class _Api:
         self._in_progress += 1
         try:
             return await self._batcher.translate(order, lines)
+        except MnmtError as error:
+            raise web.HTTPInternalServerError(text=f"Cannot translate: {error}") from error
         finally:
             self._in_progress -= 1
 
@@ -115,6 +123,8 @@ class _Api:
         """In the model's spelling, so that requests for one direction meet in one batch."""
 
         def own(code: str) -> str:
+            if len(code) > _LONGEST_CODE:
+                raise MnmtError(f"A language's code has at most {_LONGEST_CODE} characters.")
             return resolve_language(code, self._languages.public, "the model")
 
         count, pivot = str(fields.get("alternatives") or 0), _text(fields, "pivot", "")
@@ -130,32 +140,38 @@ class _Api:
                 given = dict((await request.json()).items())
             else:
                 given = dict(await request.post())
-        except (AttributeError, LookupError, RecursionError, ValueError):
+        except web.HTTPRequestEntityTooLarge:
+            limit = self._settings.char_limit
+            raise MnmtError(
+                f"The request is too large: the limit is {limit:,} characters."
+            ) from None
+        except Exception:  # The readers of JSON, forms, charsets and gzip each have their own.
             raise MnmtError("The request is neither a form nor a JSON object in UTF-8.") from None
         fields = {**request.query, **given}
         if (key := self._settings.api_key) is not None:
-            offered = _text(fields, "api_key", "")
+            if not (offered := _text(fields, "api_key", "")):
+                raise MnmtError("Give an api_key.")
             if not hmac.compare_digest(*(x.encode(errors="replace") for x in (offered, key))):
-                raise web.HTTPForbidden(text="Invalid API key." if offered else "Give an api_key.")
+                raise web.HTTPForbidden(text="Invalid API key.")
         return fields
 
     def _texts(self, fields: Fields) -> list[str]:
         given, limit = fields.get("q"), self._settings.char_limit
-        texts = given if isinstance(given, list) else [_text(fields, "q")]
+        texts = given if given and isinstance(given, list) else [_text(fields, "q")]
         if not all(isinstance(text, str) for text in texts):
             raise MnmtError("q must be a string, or a list of strings.")
         if (size := sum(len(text) or 1 for text in texts)) > limit:
             raise MnmtError(f"The text has {size:,} characters, and the limit is {limit:,}.")
         try:
             "".join(texts).encode()
-        except UnicodeError:  # It would fail the whole batch, with other people's requests.
+        except UnicodeError:
             raise MnmtError("q holds a lone surrogate, which is not text.") from None
         return texts
 
 
 def _text(fields: Fields, name: str, default: str | None = None) -> str:
     value = fields.get(name)
-    if value is None and default is None:
+    if not value and default is None:
         raise MnmtError(f"Invalid request: missing {name} parameter.")
     if not isinstance(value, str | None):
         raise MnmtError(f"{name} must be a string.")
@@ -166,14 +182,3 @@ async def _page(request: web.Request) -> web.Response:
     text = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     headers = {"Content-Security-Policy": _PAGE_POLICY}
     return web.Response(text=text, content_type="text/html", headers=headers)
-
-
-@web.middleware
-async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
-    try:
-        return await handler(request)
-    except MnmtError as error:
-        return web.json_response({"error": str(error)}, status=400)
-    except web.HTTPError as error:
-        headers = {x: error.headers[x] for x in ("Allow", "Retry-After") if x in error.headers}
-        return web.json_response({"error": error.text}, status=error.status, headers=headers)

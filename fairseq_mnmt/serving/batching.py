@@ -1,13 +1,29 @@
-"""Requests that wait at the same time are translated together."""
+"""How requests share the model.
+
+Short requests that wait at the same time are translated together, one batch after another. Any
+other request has a thread of its own, and those take turns at the decoder, a step at a time. So
+do the requests of a batch that fails or proves costly, so that only the one at fault suffers.
+"""
 
 import asyncio
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from typing import Any, NamedTuple, cast
 
+from fairseq_mnmt.decoding.model import Model
+from fairseq_mnmt.decoding.options import Search
+from fairseq_mnmt.decoding.search import Decoder, Hypothesis, Pair, SearchBatch
 from fairseq_mnmt.decoding.translator import Translator
 
+Rows = list[list[str]]  # each line's best translations
+
+_SHORT = 500  # characters in a request
 _CHARACTERS_AT_ONCE = 20_000  # So that one busy direction does not hold up the others for long.
+_PATIENCE = 0.5  # seconds
+_MOST_THREADS = 4096  # Never to be reached: the server's queue limit is what bounds them.
 
 
 class Order(NamedTuple):
@@ -20,38 +36,43 @@ class Order(NamedTuple):
 class _Job(NamedTuple):
     order: Order
     lines: Sequence[str]
-    answer: asyncio.Future[list[list[str]]]
+    answer: asyncio.Future[Rows | None]  # None if it must be translated alone
 
 
 class Batcher:
-    """One thread uses the translator, which spreads each batch over the cores."""
-
-    def __init__(self, translator: Translator, beam: int) -> None:
-        self._translator, self._beam = translator, beam
-        self._thread = ThreadPoolExecutor(1)
+    def __init__(self, model: Model, beam: int) -> None:
+        self._model, self._beam, self._loading = model, beam, threading.Lock()
+        self._threads, self._turns = ThreadPoolExecutor(_MOST_THREADS), ThreadPoolExecutor(1)
         self._waiting: list[_Job] = []
         self._worker: asyncio.Task[None] | None = None
 
-    async def translate(self, order: Order, lines: Sequence[str]) -> list[list[str]]:
-        self._waiting.append(job := _Job(order, lines, asyncio.get_running_loop().create_future()))
-        if self._worker is None or self._worker.done():
-            self._worker = asyncio.create_task(self._work())
-        return await job.answer
+    async def translate(self, order: Order, lines: Sequence[str]) -> Rows:
+        """Cancelling this stops the work after its present step."""
+        if _size(lines) <= _SHORT:
+            answer = asyncio.get_running_loop().create_future()
+            self._waiting.append(job := _Job(order, lines, answer))
+            if self._worker is None or self._worker.done():
+                self._worker = asyncio.create_task(self._work())
+            if (rows := await job.answer) is not None:
+                return rows
+        run = _Run(self._model, self._loading, self._turns)
+        try:
+            return await self._start(run, order, lines)
+        finally:
+            run.is_wanted = False
 
     async def _work(self) -> None:
         while jobs := self._next_batch():
-            lines = [line for job in jobs for line in job.lines]
-            done = asyncio.wrap_future(self._thread.submit(self._run, jobs[0].order, lines))
-            await asyncio.wait([done])
-            start = 0
+            run = _Run(self._model, self._loading, None)
+            done = self._start(run, jobs[0].order, [line for job in jobs for line in job.lines])
+            while not done.done() and time.monotonic() < run.deadline:
+                await asyncio.wait([done], timeout=_PATIENCE / 5)
+            run.is_wanted = False
+            rows = None if done.cancel() or done.exception() else iter(done.result())
             for job in jobs:
-                rows, start = slice(start, start + len(job.lines)), start + len(job.lines)
-                if job.answer.cancelled():
-                    continue
-                if error := done.exception():
-                    job.answer.set_exception(error)
-                else:
-                    job.answer.set_result(done.result()[rows])
+                own = None if rows is None else [next(rows) for _ in job.lines]
+                if not job.answer.cancelled():
+                    job.answer.set_result(own)
 
     def _next_batch(self) -> list[_Job]:
         """The oldest job, and others of its kind."""
@@ -64,13 +85,74 @@ class Batcher:
                 left.append(job)
             else:
                 taken.append(job)
-                size += sum(map(len, job.lines))
+                size += _size(job.lines)
         self._waiting = left
         return taken
 
-    def _run(self, order: Order, lines: Sequence[str]) -> list[list[str]]:
-        source, target, pivot, best = order
-        found = self._translator.nbest(
-            lines, best, source=source, target=target, pivot=pivot, beam=max(self._beam, best)
-        )
-        return [[each.text for each in row] for row in found]
+    def _start(self, run: "_Run", order: Order, lines: Sequence[str]) -> asyncio.Future[Rows]:
+        def translate() -> Rows:
+            source, target, pivot, best = order
+            found = Translator(cast(Model, run)).nbest(
+                lines, best, source=source, target=target, pivot=pivot, beam=max(self._beam, best)
+            )
+            return [[each.text for each in row] for row in found]
+
+        return asyncio.wrap_future(self._threads.submit(translate))
+
+
+def _size(lines: Sequence[str]) -> int:
+    return sum(len(line) or 1 for line in lines)
+
+
+class _Run:
+    """The model as one call of `Translator` sees it. Without `turns`, it waits for no other."""
+
+    def __init__(self, model: Model, loading: threading.Lock, turns: Executor | None) -> None:
+        self._model, self._loading, self.turns = model, loading, turns
+        self.is_wanted = True
+        self.deadline = time.monotonic() + _PATIENCE  # Past this, it is costly for its size.
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._model, name)
+
+    def decoder(self, *args: Any, **kwargs: Any) -> "_SteppedDecoder":
+        with self._loading:
+            return _SteppedDecoder(self._model.decoder(*args, **kwargs), self)
+
+    def step(self, work: Callable[..., Any], *args: Any) -> list[Any]:
+        def if_wanted() -> list[Any]:
+            if not self.is_wanted:
+                raise asyncio.CancelledError
+            return list(work(*args))
+
+        return self.turns.submit(if_wanted).result() if self.turns else if_wanted()
+
+
+class _SteppedDecoder:
+    """A step is about one batch for each core, whatever the request."""
+
+    def __init__(self, decoder: Decoder, run: _Run) -> None:
+        self._decoder, self._run = decoder, run
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._decoder, name)
+
+    def search(self, batches: Sequence[SearchBatch], search: Search) -> list[list[Hypothesis]]:
+        run, start = self._run, time.monotonic()
+        size = self._decoder.workers if run.turns else len(batches)
+        deadline, run.deadline = run.deadline, math.inf
+        steps = (run.step(self._decoder.search, x, search) for x in _cut(batches, size))
+        found = [row for step in steps for row in step]
+        # A search takes what its size and the model need. All the rest may take as long again.
+        run.deadline = deadline + 2 * (time.monotonic() - start)
+        return found
+
+    def score(self, pairs: Sequence[Pair]) -> list[list[float]]:
+        longest = max((len(source) + len(target) for source, target in pairs), default=1)
+        size = self._decoder.batch_pieces * self._decoder.workers // 2 // longest
+        return [row for x in _cut(pairs, size) for row in self._run.step(self._decoder.score, x)]
+
+
+def _cut(items: Sequence[Any], size: int) -> Iterator[Sequence[Any]]:
+    size = max(size, 1)
+    return (items[start : start + size] for start in range(0, len(items), size))

@@ -3,8 +3,11 @@
 import html
 import re
 from collections.abc import Iterator, Sequence
-from html.parser import HTMLParser
 from typing import NamedTuple
+
+import regex
+
+from fairseq_mnmt.errors import MnmtError
 
 # These stand within a sentence. Any other tag ends one.
 _INLINE = {"a", "abbr", "b", "bdi", "bdo", "big", "cite", "del", "dfn", "em", "font", "i", "img"}
@@ -15,6 +18,22 @@ _VOID = {"area", "base", "br", "col", "embed", "hr", "img", "input", "link", "me
 _VOID |= {"track", "wbr"}
 _STAND_IN = re.compile(r"(</?x\d+/?>)")
 _SPACES = re.compile(r"[ \t\r\n\f]+")
+# The time of `html.parser` is quadratic in markup that is never closed. Here, as in a browser,
+# that reaches to the end of the text, so nothing is read twice.
+_MARKUP = regex.compile(
+    r"""<!(?=--).*?(?:-->|\Z) | <!\[CDATA\[.*?(?:]]>|\Z) | <[!?][^>]*+>?
+    | <(?P<raw>script|style)(?=[\s>])(?![^<>]*/>).*?(?:</(?P=raw)\s*+>|\Z)
+    | <(?P<slash>/?)(?P<tag>[a-z][^\s/>]*+)
+      (?P<attributes>(?:[^>=]++|=\s*+(?:"[^"]*+"|'[^']*+')?+)*+)(?P<end>>?)""",
+    regex.VERBOSE | regex.DOTALL | regex.IGNORECASE,
+)
+_ATTRIBUTE = regex.compile(r"""([^\s=]++)(?:\s*+=\s*+("[^"]*+"|'[^']*+'|\S*+))?+""")
+
+
+class _Token(NamedTuple):
+    kind: str  # text, open, close, void, or kept: what opens an element that is not translated
+    tag: str
+    source: str
 
 
 class Passage(NamedTuple):
@@ -34,7 +53,7 @@ class Passage(NamedTuple):
 
 def passages_of(text: str, is_html: bool) -> list[Passage]:
     if is_html:
-        return _Reader(text).passages
+        return list(_html_passages(text))
     parts = ["", *re.split(r"(\r?\n)", text)]
     return list(map(Passage, parts[::2], parts[1::2]))
 
@@ -43,75 +62,73 @@ def joined(passages: Sequence[Passage], translations: Iterator[str]) -> str:
     return "".join(passage.filled(next(translations)) for passage in passages)
 
 
-class _Reader(HTMLParser):
-    """Markup is copied from the input by position, so it comes back as it was written."""
+def _tokens(text: str) -> Iterator[_Token]:
+    """Markup is copied from the input, so it comes back as it was written."""
+    start = 0
+    for found in _MARKUP.finditer(text):
+        if found["end"] == "":  # "a <b" is text.
+            break
+        if start < found.start():
+            yield _Token("text", "", text[start : found.start()])
+        tag, source, start = (found["tag"] or "").lower(), found[0], found.end()
+        if found["slash"]:
+            yield _Token("close", tag, source)
+        elif not tag or tag in _VOID or source.endswith("/>"):
+            yield _Token("void", tag, source)
+        else:
+            is_kept = tag in _NOT_PROSE or _is_marked(found["attributes"])
+            yield _Token("kept" if is_kept else "open", tag, source)
+    if start < len(text):
+        yield _Token("text", "", text[start:])
 
-    def __init__(self, text: str) -> None:
-        super().__init__()
-        self.passages = [Passage("", "", {})]
-        self._text, self._events = text, list[tuple[int, str, str, bool]]()
-        self._line_starts = [0, *(found.end() for found in re.finditer("\n", text))]
-        self.feed(text)
-        self.close()
-        self._gather()
 
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        given = dict(attrs)
-        is_kept = given.get("translate") == "no" or "notranslate" in (given.get("class") or "")
-        self._note("void" if tag in _VOID else "open", tag, is_kept or tag in _NOT_PROSE)
+def _is_marked(attributes: str) -> bool:
+    given = {key.lower(): value.strip("\"'") for key, value in _ATTRIBUTE.findall(attributes)}
+    return given.get("translate") == "no" or "notranslate" in given.get("class", "")
 
-    def handle_startendtag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        self._note("void", tag)
 
-    def handle_endtag(self, tag: str) -> None:
-        self._note("close", tag)
+def _pieces(text: str) -> Iterator[_Token]:
+    """An element that is to be kept is one void piece."""
+    tokens = _tokens(text)
+    for token in tokens:
+        if token.kind != "kept":
+            yield token
+            continue
+        sources, depth = [token.source], 1
+        while depth and (inner := next(tokens, None)):
+            sources.append(inner.source)
+            if inner.tag == token.tag and inner.kind != "void":
+                depth += -1 if inner.kind == "close" else 1
+        yield _Token("void", token.tag, "".join(sources))
 
-    def handle_data(self, data: str) -> None:
-        self._note("text")
 
-    def handle_comment(self, data: str) -> None:
-        self._note("void")
-
-    handle_decl = handle_pi = unknown_decl = handle_comment  # type: ignore[assignment]
-
-    def _note(self, kind: str, tag: str = "", is_kept: bool = False) -> None:
-        line, column = self.getpos()
-        self._events.append((self._line_starts[line - 1] + column, kind, tag, is_kept))
-
-    def _pieces(self) -> Iterator[tuple[str, str, str]]:
-        """Each kind, tag and source. An element that is to be kept is one void piece."""
-        kept, depth, first = "", 0, 0
-        ends = [*(event[0] for event in self._events[1:]), len(self._text)]
-        for (start, kind, tag, is_kept), end in zip(self._events, ends, strict=False):
-            if not depth and is_kept and kind == "open":
-                kept, first = tag, start
-            if not kept:
-                yield kind, tag, self._text[start:end]
-                continue
-            depth += (tag == kept) * {"open": 1, "close": -1}.get(kind, 0)
-            if not depth or end == len(self._text):
-                yield "void", kept, self._text[first:end]
-                kept = ""
-
-    def _gather(self) -> None:
-        opened: dict[str, list[int]] = {}
-        for number, (kind, tag, source) in enumerate(self._pieces()):
-            before, line, tags = self.passages.pop()
-            assert tags is not None
-            if kind == "text" and (line or source.strip()):
-                line += html.escape(_SPACES.sub(" ", html.unescape(source)), quote=False)
-            elif tag in _INLINE or tag in _INLINE_CODE:
-                if kind == "open":
-                    opened.setdefault(tag, []).append(number)
-                    stand_in = f"<x{number}>"
-                elif kind == "close" and opened.get(tag):
-                    stand_in = f"</x{opened[tag].pop()}>"
-                else:
-                    stand_in = f"<x{number}/>"
-                line, tags[stand_in] = line + stand_in, source
-            elif line:
-                self.passages.append(Passage(before, line, tags))
-                before, line, tags, opened = source, "", {}, {}
+def _html_passages(text: str) -> Iterator[Passage]:
+    before: list[str] = []
+    line: list[str] = []
+    tags: dict[str, str] = {}
+    opened: dict[str, list[int]] = {}
+    for number, (kind, tag, source) in enumerate(_pieces(text)):
+        if kind == "text" and (line or source.strip()):
+            line.append(html.escape(_SPACES.sub(" ", _unescaped(source)), quote=False))
+        elif tag in _INLINE or tag in _INLINE_CODE:
+            if kind == "open":
+                opened.setdefault(tag, []).append(number)
+                line.append(f"<x{number}>")
+            elif kind == "close" and opened.get(tag):
+                line.append(f"</x{opened[tag].pop()}>")
             else:
-                before += source
-            self.passages.append(Passage(before, line, tags))
+                line.append(f"<x{number}/>")
+            tags[line[-1]] = source
+        elif line:
+            yield Passage("".join(before), "".join(line), tags)
+            before, line, tags, opened = [source], [], {}, {}
+        else:
+            before.append(source)
+    yield Passage("".join(before), "".join(line), tags)
+
+
+def _unescaped(source: str) -> str:
+    try:
+        return html.unescape(source)
+    except ValueError:
+        raise MnmtError("q holds a character reference with thousands of digits.") from None

@@ -19,8 +19,9 @@ def export(trained, tmp_path_factory):
 
 
 @contextmanager
-def serving(model, *flags):
-    command = [Path(sys.executable).with_name("mnmt"), "serve", model, "--port", 0, *flags]
+def serving(model, *flags, program=None):
+    program = program or [Path(sys.executable).with_name("mnmt")]
+    command = [*program, "serve", model, "--port", 0, *flags]
     with subprocess.Popen(list(map(str, command)), stderr=subprocess.PIPE, text=True) as process:
         try:
             process.address = re.search(r"http://\S+", process.stderr.readline())[0]
@@ -36,11 +37,11 @@ def address(export):
         yield process.address
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def serve(export):
     """`serve(*flags)` is a server's process, with its `address`."""
     with ExitStack() as stack:
-        yield lambda *flags: stack.enter_context(serving(export, *flags))
+        yield lambda *flags, **how: stack.enter_context(serving(export, *flags, **how))
 
 
 @pytest.fixture(scope="module")

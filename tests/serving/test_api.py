@@ -40,6 +40,12 @@ def test_a_real_client_works(address, translator, german):
     assert client.translate(german[0], "auto", "en") == expected
 
 
+def test_no_site_may_call_it_by_default(address):
+    urlopen(Request(f"{address}/languages", headers={"Origin": address})).close()
+    with pytest.raises(HTTPError, match="403"):
+        urlopen(Request(f"{address}/languages", headers={"Origin": "https://example.org"}))
+
+
 def test_lists_lines_pivots_and_alternatives(address, translator, german):
     first, second = translator.translate(german[:2], **DE_EN)
     texts = [f"{german[0]}\r\n\n{german[1]}\n", ""]
@@ -76,7 +82,11 @@ def test_html_keeps_its_markup(address, translator, german):
         (DE_EN | {"q": "a", "alternatives": -1}, 400, "alternatives"),
         (DE_EN | {"q": "a", "pivot": "en"}, 400, "must differ"),
         (DE_EN | {"q": ["a" * 3000] * 2}, 400, "the limit is 5,000"),
-        (DE_EN | {"q": "a" * 70_000}, 413, "size"),
+        (DE_EN | {"q": "a" * 70_000}, 400, "the limit is 5,000"),
+        (DE_EN | {"q": ""}, 400, "missing q"),
+        (DE_EN | {"q": []}, 400, "missing q"),
+        (DE_EN | {"q": "a", "target": "x" * 999}, 400, "at most 64"),
+        (DE_EN | {"q": f"&#{'1' * 4400};", "format": "html"}, 400, "reference"),
         (b"[1", 400, "neither a form nor a JSON object"),
         (b"[1]", 400, "neither a form nor a JSON object"),
     ],
@@ -99,7 +109,7 @@ def test_concurrent_requests_each_get_their_own_answer(address, translator, germ
 def test_a_key_is_needed_once_there_is_one(serve, german):
     address = serve("--api-key", "sésame").address
     for route in ("/translate", "/detect"):
-        for key, status in ((None, 403), ("other", 403), ("sésame", 200)):
+        for key, status in ((None, 400), ("other", 403), ("sésame", 200)):
             assert post(address, DE_EN | {"q": "Hund", "api_key": key}, route)[0] == status
     assert LibreTranslateAPI(address, "sésame").translate(german[0], "de", "en")
 
@@ -118,7 +128,15 @@ def test_a_full_queue_refuses_and_sigterm_lets_the_rest_finish(serve, german):
 def test_a_port_in_use_and_bad_flags_get_one_line(export, capsys):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = str(taken.getsockname()[1])
-        for flags in (["--port", port], ["--port", "70000"], ["--api-key", ""], ["--beam", "0"]):
+        for flags in (
+            ["--port", port],
+            ["--port", "70000"],
+            ["--api-key", ""],
+            ["--beam", "0"],
+            ["--timeout", "nan"],
+            ["--allow-origin", "example.org"],
+            ["--allow-origin", "https://example.org/page"],
+        ):
             assert main(["serve", str(export), *flags]) == 1
             (line,) = capsys.readouterr().err.splitlines()
             assert flags[0] in line

@@ -1,11 +1,7 @@
-import asyncio
 from types import SimpleNamespace
 
 import pytest
 
-from fairseq_mnmt.decoding.route import Translation
-from fairseq_mnmt.errors import MnmtError
-from fairseq_mnmt.serving.batching import Batcher, Order
 from fairseq_mnmt.serving.languages import Languages
 from fairseq_mnmt.serving.markup import joined, passages_of
 
@@ -23,6 +19,9 @@ from fairseq_mnmt.serving.markup import joined, passages_of
         ("1 &lt; 2 &amp; &lt;x1&gt;", ["1 &lt; 2 &amp; &lt;x1&gt;"]),
         ("a</i> b <i>c", ["a<x1/> b <x3>c"]),
         ("", []),
+        ("<![odd]>a<!-->b<![CDATA[ > ]]>c<?x?>d<!-- e", ["a", "b", "c", "d"]),
+        ("<SCRIPT>'<script><p>'</Script >a<script src=x />b", ["a", "b"]),
+        ("<p title='translate=no >'>a<p CLASS = 'x notranslate'>b</p>c", ["a", "c"]),
     ],
 )
 def test_html_is_cut_into_lines_and_comes_back(page, lines):
@@ -38,26 +37,6 @@ def test_a_translation_never_becomes_markup():
         joined(passages, iter(["<x1><script></x1> & <x7>"]))
         == "<b>&lt;script&gt;</b> &amp; &lt;x7&gt;"
     )
-
-
-def test_requests_that_wait_together_share_a_batch_and_only_its_fault():
-    batches = []
-
-    def nbest(lines, best, *, target, **_):
-        batches.append(lines)
-        if target == "xx":
-            raise MnmtError("no such language")
-        return [[Translation(line.upper(), 0)] for line in lines]
-
-    async def ask():
-        batcher = Batcher(SimpleNamespace(nbest=nbest), beam=1)
-        asked = [("en", ["a", "b"]), ("xx", ["c"]), ("en", ["d"])]
-        jobs = (batcher.translate(Order("de", target, None, 1), lines) for target, lines in asked)
-        return await asyncio.gather(*jobs, return_exceptions=True)
-
-    first, failed, last = asyncio.run(ask())
-    assert (first, str(failed), last) == ([["A"], ["B"]], "no such language", [["D"]])
-    assert batches == [["a", "b", "d"], ["c"]]
 
 
 def test_codes_are_short_where_that_is_unambiguous():

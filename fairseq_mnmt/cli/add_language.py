@@ -8,8 +8,8 @@ from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.checkpoints.extend import add_language, check_new
 from fairseq_mnmt.checkpoints.save_dir import checkpoint_of
 from fairseq_mnmt.corpus.lines import read_lines
-from fairseq_mnmt.data.preparation.parallel_sample import read_parallel
-from fairseq_mnmt.data.preparation.segmenter_training import train_segmenter
+from fairseq_mnmt.data.preparation import read_parallel
+from fairseq_mnmt.data.subwords import train_segmenter
 from fairseq_mnmt.files import new_file
 from fairseq_mnmt.languages import Direction, parse_code, resolve_language
 

@@ -1,100 +1,53 @@
-"""`mnmt prepare`: users' corpora to a vocabulary and a data folder."""
+"""`mnmt prepare`, whose output stays short for any number of corpora."""
 
-import argparse
-import inspect
 import logging
 import shlex
 from collections import Counter
 from collections.abc import Mapping
-from pathlib import Path
 
 from tabulate import tabulate
 
-from fairseq_mnmt.api.prepare import DEFAULT_VOCAB_SIZE, DataSummary, LineCounts, prepare
-from fairseq_mnmt.corpus.readers.column_names import COLUMNS_HELP
-from fairseq_mnmt.data.preparation.cleaning import OPTIONAL_STEPS, Cleaning
-from fairseq_mnmt.data.preparation.collecting import describe_dropped
-from fairseq_mnmt.data.preparation.dropped import DROPPED_FOLDER
-from fairseq_mnmt.data.preparation.pipeline import PrepareSettings
-from fairseq_mnmt.data.preparation.progress import brief_log
-from fairseq_mnmt.data.preparation.workers import MAX_DEFAULT_WORKERS
+from fairseq_mnmt import progress
+from fairseq_mnmt.api.prepare import PrepareOptions, prepare_with
+from fairseq_mnmt.data.cleaning import DROPPED_FOLDER, LineCounts, describe_dropped
+from fairseq_mnmt.data.preparation import DataSummary
 from fairseq_mnmt.errors import MOST_LISTED, listed
 
 logger = logging.getLogger(__name__)
 
 FULL_REPORT = "report.txt"  # In the data folder, if there was too much to print.
-_MOST_ROWS, _ROWS_IN_BRIEF = 30, 10
+_MOST_ROWS, _ROWS_IN_BRIEF, _MOST_ALIKE = 30, 10, 15
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--destdir", type=Path, required=True, metavar="DATA", help="the folder to make")
-    add(
-        "--workers", type=int, metavar="N", help=f"default: one a core, up to {MAX_DEFAULT_WORKERS}"
-    )
+class _BriefLog(logging.Handler):
+    """Keeps every message, and passes on the first few that each line of code logs."""
 
-    add = parser.add_argument_group(
-        "text", "A prefix P finds P.en-de.en with P.en-de.de, P.en with P.de, P.en-de.tsv, P.tmx..."
-    ).add_argument
-    add("--lang-pairs", metavar="PAIRS", help="such as en-de,en-fr,en:pt-BR")
-    add("--trainpref", metavar="P", help="parallel training text")
-    add("--validpref", metavar="P", help="validation sets")
-    add("--testpref", metavar="P", help="test sets")
-    add("--monopref", metavar="P", help="monolingual text: P.en, P.de...")
-    add("--one-way", action="store_true", help="train only the directions in --lang-pairs")
-    add("--corpus-list", type=Path, metavar="YAML", help="names the files, in place of the above")
-    add("--encoding", help="of files that are not Unicode, such as cp1252")
-    add("--columns", help=COLUMNS_HELP)
-    add(
-        "--keep-fraction",
-        metavar="F",
-        help="keep this much of the parallel text, and make the rest monolingual: "
-        "0.1 for each pair, or en-cs=0.1,en-de=0.5",
-    )
-    add(
-        "--hold-out",
-        type=int,
-        metavar="N",
-        help="split a validation and a test set of N lines off each pair that lacks one",
-    )
-    add(
-        "--seed",
-        type=int,
-        default=PrepareSettings.seed,
-        help="for --keep-fraction and --hold-out (default: %(default)s)",
-    )
+    def __init__(self) -> None:
+        super().__init__()
+        self.messages: list[str] = []
+        self.left_out: Counter[int] = Counter()  # by level
+        self._counts: Counter[tuple[str, int]] = Counter()
 
-    add = parser.add_argument_group("vocabulary").add_mutually_exclusive_group().add_argument
-    add("--vocab-size", type=int, metavar="N", help=f"to learn (default: {DEFAULT_VOCAB_SIZE})")
-    add(
-        "--vocab-from",
-        type=Path,
-        metavar="X",
-        help="use that of a checkpoint, a data folder or a sentencepiece model file",
-    )
-
-    add = parser.add_argument_group("cleaning", "Of training text only.").add_argument
-    add(
-        "--max-length",
-        type=int,
-        default=Cleaning.max_length,
-        metavar="N",
-        help="most characters in a line (default: %(default)s)",
-    )
-    add(
-        "--max-ratio",
-        type=float,
-        default=Cleaning.max_ratio,
-        metavar="R",
-        help="how many times longer one side may be (default: %(default)s)",
-    )
-    add("--check-language", action="store_true", help="drop lines in another of the languages")
-    add("--skip-cleaning", default="", metavar="STEPS", help=f"any of {','.join(OPTIONAL_STEPS)}")
+    def emit(self, record: logging.LogRecord) -> None:
+        place = record.pathname, record.lineno
+        if record.name != progress.__name__:
+            self.messages.append(record.getMessage())
+            self._counts[place] += 1
+        if self._counts[place] > _MOST_ALIKE:
+            self.left_out[record.levelno] += 1
+        else:
+            logging.getLogger().handle(record)
 
 
-def run(args: argparse.Namespace) -> None:
-    with brief_log() as log:
-        summary = prepare(**{x: getattr(args, x) for x in inspect.signature(prepare).parameters})
+def run_prepare(options: PrepareOptions) -> None:
+    log, ours = _BriefLog(), logging.getLogger("fairseq_mnmt")
+    ours.addHandler(log)
+    ours.propagate = False
+    try:
+        summary = prepare_with(options)
+    finally:
+        ours.removeHandler(log)
+        ours.propagate = True
     if warnings := log.left_out[logging.WARNING]:
         logger.warning(f"warning: {FULL_REPORT} has {warnings:,} more warnings like those above.")
     brief, whole = _describe(summary, _MOST_ROWS), _describe(summary, None)

@@ -5,7 +5,6 @@ import pytest
 from fairseq_mnmt.corpus.discovery import find_corpora
 from fairseq_mnmt.corpus.segments import read_for_scoring, read_segments
 from fairseq_mnmt.corpus.testsets import read_test_sets
-from fairseq_mnmt.data.preparation.collecting import Source
 from fairseq_mnmt.evaluation.ted import read_columns
 from fairseq_mnmt.languages import Direction
 
@@ -30,7 +29,7 @@ from fairseq_mnmt.languages import Direction
 def test_counts_for_training_and_for_testing(corpora, prefix, pair, count, start):
     pair = Direction.parse(pair)
     (corpus,) = find_corpora(str(corpora / prefix), pair, order=pair).for_pair(pair)
-    rows = [r for r in Source.of(corpus, pair).records if isinstance(r, tuple) and None not in r]
+    rows = [r for r in corpus.rows(pair) if isinstance(r, tuple) and None not in r]
     assert len(rows) == count
     assert rows[0][1].startswith(start)
     (test_set,) = read_test_sets([corpus])

@@ -11,9 +11,9 @@ from stores import packed
 
 from fairseq_mnmt import MnmtError, Translator
 from fairseq_mnmt.cli.main import main
-from fairseq_mnmt.data.preparation.segmenter_training import train_segmenter
 from fairseq_mnmt.data.store import Store
 from fairseq_mnmt.data.store_writer import StoreWriter
+from fairseq_mnmt.data.subwords import train_segmenter
 from fairseq_mnmt.data.vocabulary import Vocabulary
 from fairseq_mnmt.evaluation.language_check import LanguageReport
 from fairseq_mnmt.languages import Direction

@@ -8,7 +8,7 @@ from models_for_tests import summary_of
 
 from fairseq_mnmt import MnmtError, Translator
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
-from fairseq_mnmt.data.preparation.segmenter_training import train_segmenter
+from fairseq_mnmt.data.subwords import train_segmenter
 from fairseq_mnmt.data.vocabulary import Vocabulary
 from fairseq_mnmt.decoding.translator import is_model
 from fairseq_mnmt.languages import Direction

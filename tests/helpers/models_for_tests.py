@@ -47,7 +47,7 @@ def train_to_fluency(data, save_dir, arch):
 @cache
 def small_vocabulary():
     """The same in every run. It is not that of the `demo_data` fixture."""
-    from fairseq_mnmt.data.preparation.segmenter_training import train_segmenter
+    from fairseq_mnmt.data.subwords import train_segmenter
     from fairseq_mnmt.data.vocabulary import Vocabulary
 
     meanings = shuffled_meanings(100, seed=1)

@@ -4,7 +4,7 @@ from functools import cache
 
 import torch
 
-from fairseq_mnmt.data.preparation.segmenter_training import train_segmenter
+from fairseq_mnmt.data.subwords import train_segmenter
 from fairseq_mnmt.data.vocabulary import EOS, PAD, Vocabulary
 from fairseq_mnmt.models.network import Network
 from fairseq_mnmt.training.batch import Batch

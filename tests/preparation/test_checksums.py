@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 from fairseq_mnmt.data import checksums
-from fairseq_mnmt.data.preparation.segmenter_training import train_segmenter
 from fairseq_mnmt.data.store import IDS, MANIFEST, OFFSETS, Store, checked_files, vocabulary_file
 from fairseq_mnmt.data.store_writer import PackedBlock, StoreWriter
+from fairseq_mnmt.data.subwords import train_segmenter
 from fairseq_mnmt.data.vocabulary import Vocabulary
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.languages import Direction

@@ -10,15 +10,15 @@ from corpus_files import as_lines, write_files
 from fairseq_mnmt import MnmtError, prepare
 from fairseq_mnmt.cli.main import main
 from fairseq_mnmt.corpus.testsets import find_test_sets
-from fairseq_mnmt.data.preparation import collecting, pipeline
+from fairseq_mnmt.data import blocks, cleaning, preparation
 from fairseq_mnmt.data.store import Store
 
 
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(collecting, "_BLOCK_CHARACTERS", 1)
-    monkeypatch.setattr(collecting, "looks_swapped", lambda *_: False)  # It would load langid.
+    monkeypatch.setattr(blocks, "_BLOCK_CHARACTERS", 1)
+    monkeypatch.setattr(cleaning, "looks_swapped", lambda *_: False)  # It would load langid.
 
 
 def write(prefix, languages, numbers):
@@ -108,9 +108,9 @@ def test_no_sentence_leaks_from_any_mixture_of_pairs(seed, monkeypatch):
         for code in pair.split(":" if ":" in pair else "-"):
             write_files(Path(), {f"train.{pair}.{code}": as_lines(line(code, n) for n in numbers)})
     write("mono", ["en", "de", "cs"], range(400))
-    train = pipeline.train_segmenter
+    train = preparation.train_segmenter
     monkeypatch.setattr(
-        pipeline, "train_segmenter", lambda x, size: learned.extend(x) or train(learned, size)
+        preparation, "train_segmenter", lambda x, size: learned.extend(x) or train(learned, size)
     )
     tables = split(pairs, 5, monopref="mono", keep_fraction=0.5, seed=seed)
     assert not sentences(tables["valid"] + tables["test"]) & set(map(str.strip, learned))

@@ -14,11 +14,11 @@ from hypothesis import strategies as st
 from stores import packed
 
 from fairseq_mnmt.cli.main import main
-from fairseq_mnmt.data.preparation import collecting
-from fairseq_mnmt.data.preparation.duplicates import SeenLines
-from fairseq_mnmt.data.preparation.segmenter_training import train_segmenter
+from fairseq_mnmt.data import blocks
+from fairseq_mnmt.data.cleaning import SeenLines
 from fairseq_mnmt.data.store import Store
 from fairseq_mnmt.data.store_writer import StoreWriter
+from fairseq_mnmt.data.subwords import train_segmenter
 from fairseq_mnmt.data.vocabulary import Vocabulary
 
 NUMBERED = [(f"this is line {number}", f"das ist Zeile {number}") for number in range(1000)]
@@ -139,7 +139,7 @@ def test_duplicates_are_found_across_blocks():
 
 
 def test_the_result_does_not_depend_on_the_number_of_workers(tmp_path, monkeypatch):
-    monkeypatch.setattr(collecting, "_BLOCK_CHARACTERS", 1)
+    monkeypatch.setattr(blocks, "_BLOCK_CHARACTERS", 1)
     write_corpus_files(tmp_path / "train", "plain", NUMBERED * 2)
     stores = [prepare(f"{EN_DE} --workers {count}", f"data{count}") for count in (1, 3)]
     assert text_of(stores[0], "train") == text_of(stores[1], "train") == [NUMBERED]

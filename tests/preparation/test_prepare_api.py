@@ -1,6 +1,5 @@
 """`fairseq_mnmt.prepare`, and the command over it."""
 
-import argparse
 import errno
 import inspect
 import logging
@@ -13,10 +12,9 @@ import pytest
 from corpus_files import ROWS, as_lines, write_corpus_files, write_files
 
 from fairseq_mnmt import MnmtError, prepare
-from fairseq_mnmt.cli import prepare as command
 from fairseq_mnmt.cli.main import main
-from fairseq_mnmt.data.preparation import collecting
-from fairseq_mnmt.data.preparation.spool import Spool
+from fairseq_mnmt.data import cleaning
+from fairseq_mnmt.data.blocks import Spool
 
 EN_DE = {"lang_pairs": ["en-de"], "trainpref": Path("train"), "destdir": "data"}
 
@@ -25,12 +23,6 @@ EN_DE = {"lang_pairs": ["en-de"], "trainpref": Path("train"), "destdir": "data"}
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_corpus_files(tmp_path / "train", "plain", [*ROWS, ROWS[0]])
-
-
-def test_flags_and_keywords_have_the_same_names_and_defaults():
-    command.add_arguments(parser := argparse.ArgumentParser())
-    keywords = {name: x.default for name, x in inspect.signature(prepare).parameters.items()}
-    assert vars(parser.parse_args(["--destdir", "d"])) == keywords | {"destdir": Path("d")}
 
 
 def test_the_result_is_plain_and_nothing_is_printed(capsys):
@@ -80,7 +72,7 @@ def test_a_wrong_value_of_any_keyword_is_bad_input(name, value):
         ({"vocab_size": "300"}, "vocab_size must be a whole number, not '300'"),
         ({"hold_out": True}, "hold_out must be a whole number"),
         ({"max_ratio": float("nan")}, "--max-ratio must be at least 1"),
-        ({"workers": 10**6}, "--workers must be from 1 to 1,024"),
+        ({"workers": 10**6}, "--workers must be at most 1,024"),
         ({"vocab_size": 300, "vocab_from": "x"}, "cannot be used with --vocab-from"),
         ({"vocab_from": "nothing"}, "nothing: No such file"),
         ({"destdir": "train.en/data"}, "cannot write train.en/data: Not a directory"),
@@ -105,10 +97,10 @@ UNGUARDED = """
 import asyncio, multiprocessing, sys
 from concurrent.futures import ThreadPoolExecutor
 from fairseq_mnmt import prepare
-from fairseq_mnmt.data.preparation import collecting
+from fairseq_mnmt.data import blocks
 
 multiprocessing.set_start_method("forkserver")  # As in Python 3.14.
-collecting._BLOCK_CHARACTERS = 1
+blocks._BLOCK_CHARACTERS = 1
 print("started", flush=True)
 
 def run(name):
@@ -137,7 +129,7 @@ def test_workers_start_without_a_main_guard_and_from_a_loop_a_thread_or_a_pool()
 
 
 def test_what_is_printed_for_200_languages_stays_short(capsys, caplog, monkeypatch):
-    monkeypatch.setattr(collecting, "looks_swapped", lambda *_: False)  # It would load langid.
+    monkeypatch.setattr(cleaning, "looks_swapped", lambda *_: False)  # It would load langid.
     codes = [f"q{a}{b}" for a in "abcdefghij" for b in "abcdefghijklmnopqrst"]
     write_files(Path(), {f"t.{c}": as_lines(f"{c} {n} ." for n in "abcd") for c in codes})
     write_files(Path(), {"t.qjt": "one\ntwo\nthree\n\n"})

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from stores import packed
 
-from fairseq_mnmt.data.preparation.segmenter_training import train_segmenter
 from fairseq_mnmt.data.store import IDS, MANIFEST, OFFSETS, Store, vocabulary_file
 from fairseq_mnmt.data.store_writer import StoreWriter
+from fairseq_mnmt.data.subwords import train_segmenter
 from fairseq_mnmt.data.vocabulary import EOS, PAD, Vocabulary
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.files import new_folder, replacing_file

@@ -8,10 +8,14 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 
-from fairseq_mnmt.data.preparation.encoding import BlockEncoder, is_lossless
-from fairseq_mnmt.data.preparation.sampling import vocabulary_sample
-from fairseq_mnmt.data.preparation.segmenter_training import MIN_SIZE, train_segmenter
-from fairseq_mnmt.data.preparation.spool import Spool, TextBlock
+from fairseq_mnmt.data.blocks import Spool, blocks_of
+from fairseq_mnmt.data.subwords import (
+    MIN_SIZE,
+    BlockEncoder,
+    is_lossless,
+    train_segmenter,
+    vocabulary_sample,
+)
 from fairseq_mnmt.data.vocabulary import BOS, EOS, PAD, SPECIAL_PIECES, UNK, Segmenter, Vocabulary
 from fairseq_mnmt.errors import MnmtError
 
@@ -78,9 +82,7 @@ def test_any_alphabet_fits_any_size(line):
     assert small.decode(small.encode([line])[0]) == line
 
 
-def test_too_small_a_size_or_no_text_is_refused():
-    with pytest.raises(MnmtError, match="--vocab-size must be at least"):
-        train_segmenter(TEXT, 100)
+def test_no_text_is_refused():
     with pytest.raises(MnmtError, match="too little text"):
         train_segmenter(["", " "], 300)
 
@@ -113,7 +115,7 @@ def vocabularies(segmenter):
 def test_blocks_get_the_ids_that_each_line_would(vocabularies, rows):
     rows = [*rows, *ROWS]
     for vocabulary in vocabularies:
-        block = BlockEncoder(vocabulary)(TextBlock.of(["en", "de"], rows))
+        block = BlockEncoder(vocabulary)(next(blocks_of(rows, ["en", "de"])))
         cells = [
             vocabulary.of(language).encode([text])[0]
             for row in rows
@@ -128,7 +130,7 @@ def test_a_vocabulary_survives_a_checkpoint(vocabularies):
 
 
 def test_languages_weigh_as_the_square_roots_of_their_sizes(tmp_path):
-    large, small = Spool(tmp_path / "en", ("en",)), Spool(tmp_path / "gu", ("gu",))
+    large, small = Spool(tmp_path, ("en",)), Spool(tmp_path, ("gu",))
     large.append([(f"en {number}",) for number in range(1000)] * 2)
     small.append([(f"gu {number}",) for number in range(10)])
     languages = [line[:2] for line in vocabulary_sample([large, small])]

@@ -3,7 +3,7 @@
 import pytest
 from models_for_tests import small_vocabulary
 
-from fairseq_mnmt.data.preparation.segmenter_training import train_segmenter
+from fairseq_mnmt.data.subwords import train_segmenter
 from fairseq_mnmt.decoding.text.casing import Case, Recaser, case_of, in_capitals
 from fairseq_mnmt.decoding.text.invisible import as_read
 from fairseq_mnmt.decoding.text.literals import find_literals

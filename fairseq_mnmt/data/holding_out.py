@@ -6,18 +6,15 @@ whether it came as a file for each language, as one table or as files for each p
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 
 from fairseq_mnmt.corpus.testsets import TestSet
-from fairseq_mnmt.data.preparation.cleaning import comparable, sentences_of
-from fairseq_mnmt.data.preparation.duplicates import fingerprints
-from fairseq_mnmt.data.preparation.spool import Spool
+from fairseq_mnmt.data.blocks import Spool
+from fairseq_mnmt.data.cleaning import comparable, fingerprints, name_of, sentences_of
 from fairseq_mnmt.errors import MnmtError
-from fairseq_mnmt.languages import Direction
 
 logger = logging.getLogger(__name__)
 
@@ -59,17 +56,9 @@ def is_covered(pair: Sequence[str], sets: Sequence[TestSet]) -> bool:
 
 def too_few(size: int, spool: Spool, state: str, advice: str = "Give less.") -> MnmtError:
     return MnmtError(
-        f"--hold-out {size} is too much: {Direction(*spool.languages)} {state}, and training must "
+        f"--hold-out {size} is too much: {name_of(spool)} {state}, and training must "
         f"keep at least as many as a set takes. {advice}"
     )
-
-
-def write_sets(folder: Path, sets: Sequence[TestSet]) -> None:
-    """As plain text, under the names that a prefix finds."""
-    for each in sets:
-        for language, lines in each.segments.items():
-            text = "".join(f"{line}\n" for line in lines)
-            (folder / f"{each.name}.{language}").write_bytes(text.encode())
 
 
 class _Chooser:
@@ -84,7 +73,7 @@ class _Chooser:
         for spool in [spool for spool in spools if not is_covered(spool.languages, sets)]:
             if len(lines := self._sample(spool, self._size)) < self._size:
                 raise too_few(self._size, spool, f"has only {len(lines):,} distinct lines to give")
-            sets.append(self._set(f"{split}.{Direction(*spool.languages)}", lines))
+            sets.append(self._set(f"{split}.{name_of(spool)}", lines))
         return sets
 
     def _set(self, name: str, lines: list[_Line]) -> TestSet:
@@ -120,10 +109,16 @@ class _Chooser:
         return [x | {new: found[key]} for x, key in zip(lines, keys, strict=True) if key in found]
 
     def _sample(self, spool: Spool, count: int) -> list[_Line]:
-        """The lines of lowest rank, in order. No more than twice as many are ever kept."""
+        """The lines of lowest rank, in order. No more than twice as many are ever kept.
+
+        A row's rank is a hash of its side in the language that most pairs have. Pairs that share
+        sentences then give up the same ones, and so lose less to each other.
+        """
+        hub = spool.languages.index(max(sorted(spool.languages), key=self._pair_counts.__getitem__))
         best: dict[int, _Line] = {}
         highest = np.iinfo(np.uint64).max
-        for ranks, rows in self._ranked(spool):
+        for rows in (block.rows() for block in spool.blocks()):
+            ranks = fingerprints(f"{self._seed}\n{x}" for x in comparable(row[hub] for row in rows))
             for index in np.flatnonzero(ranks <= highest).tolist():
                 if self._taken.isdisjoint(comparable(row := rows[index])):
                     best.setdefault(int(ranks[index]), dict(zip(spool.languages, row, strict=True)))
@@ -131,14 +126,3 @@ class _Chooser:
                     best = dict(islice(sorted(best.items()), count))
                     highest = max(best)
         return [best[rank] for rank in sorted(best)[:count]]
-
-    def _ranked(self, spool: Spool) -> Iterator[tuple[np.ndarray, list[tuple[str, ...]]]]:
-        """A row's rank is a hash of its side in the language that most pairs have.
-
-        Pairs that share sentences then give up the same ones, and so lose less to each other.
-        """
-        hub = max(sorted(spool.languages), key=self._pair_counts.__getitem__)
-        side = spool.languages.index(hub)
-        for rows in (block.rows() for block in spool.blocks()):
-            texts = comparable([row[side] for row in rows])
-            yield fingerprints(f"{self._seed}\n{text}" for text in texts), rows

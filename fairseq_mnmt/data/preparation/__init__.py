@@ -1,1 +1,0 @@
-"""From users' files to a prepared data folder. No torch, no fairseq."""

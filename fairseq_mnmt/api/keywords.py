@@ -7,7 +7,7 @@ from pathlib import Path
 from reprlib import repr as short_repr
 from typing import Any
 
-from fairseq_mnmt.corpus.readers.column_names import ColumnNames, parse_columns
+from fairseq_mnmt.corpus.columns import ColumnNames, parse_columns
 from fairseq_mnmt.errors import WrongTypeError
 
 PathLike = str | os.PathLike[str]

@@ -10,14 +10,9 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from fairseq_mnmt.api.keywords import as_columns
+from fairseq_mnmt.corpus.columns import COLUMNS_HELP, ColumnNames, check_languages
+from fairseq_mnmt.corpus.corpora import paths_of, warn_if_no_table
 from fairseq_mnmt.corpus.inventory import Inventory, Prefixes, inventory_from_prefixes
-from fairseq_mnmt.corpus.readers.column_names import (
-    COLUMNS_HELP,
-    ColumnNames,
-    check_languages,
-    warn_if_no_table,
-)
-from fairseq_mnmt.corpus.sources import paths_of
 from fairseq_mnmt.data.preparation import DataSummary, FolderOptions, write_data
 from fairseq_mnmt.data.store import Store
 from fairseq_mnmt.data.subwords import MAX_SIZE, MIN_SIZE, is_lossless
@@ -111,7 +106,7 @@ def prepare_with(options: PrepareOptions) -> DataSummary:
 def _inventory(options: PrepareOptions) -> Inventory:
     encoding, columns = options.encoding, options.columns
     if options.corpus_list:
-        from fairseq_mnmt.corpus.corpus_list import read_corpus_list  # Only it needs YAML.
+        from fairseq_mnmt.corpus.inventory import read_corpus_list  # Only it needs YAML.
 
         return read_corpus_list(options.corpus_list, encoding, columns)
     if not options.lang_pairs or not options.trainpref:

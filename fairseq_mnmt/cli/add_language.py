@@ -7,7 +7,7 @@ from pathlib import Path
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.checkpoints.extend import add_language, check_new
 from fairseq_mnmt.checkpoints.save_dir import checkpoint_of
-from fairseq_mnmt.corpus.lines import read_lines
+from fairseq_mnmt.corpus.text import read_lines
 from fairseq_mnmt.data.preparation import read_parallel
 from fairseq_mnmt.data.subwords import train_segmenter
 from fairseq_mnmt.files import new_file

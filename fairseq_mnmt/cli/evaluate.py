@@ -8,7 +8,7 @@ from pathlib import Path
 from fairseq_mnmt.api.evaluate import evaluate
 from fairseq_mnmt.cli.model_flags import MODEL_HELP, add_decoding_arguments
 from fairseq_mnmt.cli.score import add_metric_arguments
-from fairseq_mnmt.corpus.readers.column_names import COLUMNS_HELP
+from fairseq_mnmt.corpus.columns import COLUMNS_HELP
 from fairseq_mnmt.evaluation import ted
 from fairseq_mnmt.evaluation.groups import USUAL_COLUMNS
 from fairseq_mnmt.evaluation.plan import PIVOT_SEGMENTS

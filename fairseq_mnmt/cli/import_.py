@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from itertools import chain
 from pathlib import Path
 
-from fairseq_mnmt.corpus.lines import read_lines
+from fairseq_mnmt.corpus.text import read_lines
 from fairseq_mnmt.errors import MnmtError, listed, needing
 from fairseq_mnmt.files import new_file
 from fairseq_mnmt.languages import parse_code, parse_directions

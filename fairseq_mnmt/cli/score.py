@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 from fairseq_mnmt.api.score import score
-from fairseq_mnmt.corpus.readers.column_names import COLUMNS_HELP
+from fairseq_mnmt.corpus.columns import COLUMNS_HELP
 from fairseq_mnmt.evaluation.metrics import BUILT_IN, METRICS, ON_REQUEST
 from fairseq_mnmt.evaluation.metrics.base import COMET_COMMAND, COMET_MODEL
 

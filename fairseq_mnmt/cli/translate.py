@@ -11,11 +11,9 @@ from pathlib import Path
 from typing import BinaryIO, cast
 
 from fairseq_mnmt.cli.model_flags import OpenOptions, open_model
-from fairseq_mnmt.corpus.alignment import side_by_side
-from fairseq_mnmt.corpus.compression import is_pipe
-from fairseq_mnmt.corpus.lines import read_lines
-from fairseq_mnmt.corpus.readers.column_names import COLUMNS_HELP, parse_columns
-from fairseq_mnmt.corpus.text import name_of
+from fairseq_mnmt.corpus.columns import COLUMNS_HELP, parse_columns
+from fairseq_mnmt.corpus.corpora import side_by_side
+from fairseq_mnmt.corpus.text import is_pipe, name_of, read_lines
 from fairseq_mnmt.decoding.options import ScorePairsOptions, TranslateOptions
 from fairseq_mnmt.errors import MnmtError, reporting_os_errors
 from fairseq_mnmt.flags import REQUIRED, Paths, flag

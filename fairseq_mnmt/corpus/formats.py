@@ -4,8 +4,7 @@ import re
 from enum import Enum
 from pathlib import Path
 
-from fairseq_mnmt.corpus.compression import is_pipe, plain_name
-from fairseq_mnmt.corpus.text import read_bytes
+from fairseq_mnmt.corpus.text import is_pipe, plain_name, read_bytes
 from fairseq_mnmt.errors import MnmtError
 
 

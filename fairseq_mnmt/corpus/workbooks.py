@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from fairseq_mnmt.corpus.lines import one_line
+from fairseq_mnmt.corpus.text import one_line
 from fairseq_mnmt.errors import MnmtError, reporting_os_errors
 
 _MEGABYTE = 2**20

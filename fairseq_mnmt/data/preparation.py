@@ -10,11 +10,11 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from fairseq_mnmt.corpus.corpora import Corpus
 from fairseq_mnmt.corpus.discovery import find_corpora
+from fairseq_mnmt.corpus.identifier import is_identifiable
 from fairseq_mnmt.corpus.inventory import Inventory
-from fairseq_mnmt.corpus.plausibility import is_identifiable
-from fairseq_mnmt.corpus.readers.units import Row, Skipped
-from fairseq_mnmt.corpus.sources import Corpus
+from fairseq_mnmt.corpus.records import Row, Skipped
 from fairseq_mnmt.corpus.testsets import TestSet, read_test_sets
 from fairseq_mnmt.data.blocks import BlockMap, Spool, in_workers
 from fairseq_mnmt.data.cleaning import (

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from fairseq_mnmt.corpus.columns import ColumnNames
+from fairseq_mnmt.corpus.corpora import warn_if_no_table
 from fairseq_mnmt.corpus.formats import Format, format_of
-from fairseq_mnmt.corpus.readers.column_names import ColumnNames, warn_if_no_table
-from fairseq_mnmt.corpus.segments import Role, _read_identified, read_for_scoring
+from fairseq_mnmt.corpus.testsets import Role, _read_identified, read_for_scoring
 from fairseq_mnmt.errors import MnmtError, listed
 from fairseq_mnmt.evaluation.metrics import Lines
 from fairseq_mnmt.evaluation.metrics.checked import CheckedMetric, corpus_scores

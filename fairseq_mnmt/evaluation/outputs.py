@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from fairseq_mnmt.corpus.segments import read_segments
+from fairseq_mnmt.corpus.testsets import read_segments
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.evaluation.layout import output_paths
 from fairseq_mnmt.evaluation.plan import Case, Route, route_name

@@ -4,7 +4,7 @@ import gc
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from fairseq_mnmt.corpus.readers.column_names import warn_if_no_table
+from fairseq_mnmt.corpus.corpora import warn_if_no_table
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.evaluation.destdir import open_destdir
 from fairseq_mnmt.evaluation.entrants import Entrant

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from fairseq_mnmt.corpus.readers.column_names import ColumnNames
+from fairseq_mnmt.corpus.columns import ColumnNames
 from fairseq_mnmt.corpus.testsets import TestSet
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.evaluation.metrics.base import MetricFlags

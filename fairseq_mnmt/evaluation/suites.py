@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from fairseq_mnmt.corpus.discovery import find_corpora
-from fairseq_mnmt.corpus.inventory import find_monolingual
-from fairseq_mnmt.corpus.sources import paths_of
+from fairseq_mnmt.corpus.corpora import paths_of
+from fairseq_mnmt.corpus.discovery import find_corpora, find_monolingual
 from fairseq_mnmt.corpus.testsets import TestSet, find_monolingual_sets, find_test_sets
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.evaluation.entrants import shared_spelling

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from fairseq_mnmt.corpus.readers.units import Request, Skipped, intact
-from fairseq_mnmt.corpus.sources import SharedFile
+from fairseq_mnmt.corpus.corpora import SharedFile
+from fairseq_mnmt.corpus.records import CorpusFile, Skipped, intact
 from fairseq_mnmt.corpus.testsets import LONGEST_SEGMENT, TestSet
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.languages import standard_code
@@ -45,8 +45,8 @@ def read_columns(
     path: Path, languages: Sequence[str], encoding: str | None = None
 ) -> Iterator[tuple[str, ...]]:
     """The rows of a table whose header names all of `languages`, with "" for a missing cell."""
-    request = Request(path, tuple(languages), encoding=encoding, needs_all=True)
-    for number, row in enumerate(intact(SharedFile(path.name, request).rows(languages)), 1):
+    file = CorpusFile(path, tuple(languages), encoding=encoding, needs_all=True)
+    for number, row in enumerate(intact(SharedFile(path.name, file).rows(languages)), 1):
         if isinstance(row, Skipped):
             continue
         if any(len(cell or "") > LONGEST_SEGMENT for cell in row):

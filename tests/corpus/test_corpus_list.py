@@ -1,7 +1,7 @@
 import pytest
 from corpus_files import write_files
 
-from fairseq_mnmt.corpus.corpus_list import read_corpus_list
+from fairseq_mnmt.corpus.inventory import read_corpus_list
 from fairseq_mnmt.errors import MnmtError
 
 FILES = {

@@ -10,7 +10,7 @@ import tarfile
 import pytest
 from corpus_files import ROWS, WRITERS, as_lines, parquet, read_pairs, workbook, zipped
 
-from fairseq_mnmt.corpus.lines import read_lines
+from fairseq_mnmt.corpus.text import read_lines
 from fairseq_mnmt.errors import MnmtError
 
 EN, DE = (as_lines(side) for side in zip(*ROWS, strict=True))

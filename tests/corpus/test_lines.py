@@ -12,7 +12,7 @@ from corpus_files import any_line, as_lines, seeded, zipped
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fairseq_mnmt.corpus.lines import read_lines
+from fairseq_mnmt.corpus.text import read_lines
 from fairseq_mnmt.errors import MnmtError
 
 zstd = import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
@@ -67,7 +67,7 @@ def test_any_lines_survive(lines, end, encoding):
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
 def test_utf_16_without_a_mark_is_refused_until_it_is_named(encoding):
     lines = ["Доброе утро, Анна.", "Как дела?"]
-    with pytest.raises(MnmtError, match=f"give --encoding {encoding}"):
+    with pytest.raises(MnmtError, match=f"give .*--encoding {encoding}"):
         lines_of(as_lines(lines).encode(encoding))
     assert lines_of(as_lines(lines).encode(encoding), encoding) == lines
 
@@ -84,11 +84,13 @@ def test_a_named_encoding_does_not_garble_utf_8(tmp_path, ascii_lines):
     path, content = tmp_path / "text", ("a\n" * ascii_lines + "grün\n").encode()
     path.write_bytes(content)
     assert list(read_lines(path, "cp1252"))[-1] == "grün"
-    with pytest.raises(MnmtError, match="at least partly UTF-8"):
-        lines_of(content, "cp1252")  # A pipe cannot be tried first.
     path.write_bytes(content + "süd\n".encode("cp1252"))
-    with pytest.raises(MnmtError, match="at least partly UTF-8"):
+    with pytest.raises(MnmtError, match=f"line {ascii_lines + 2}: byte 0xFC is not valid UTF-8"):
         list(read_lines(path, "cp1252"))
+
+
+def test_a_named_encoding_does_not_garble_a_pipe_that_starts_as_utf_8():
+    assert lines_of("a\ngrün\n".encode(), "cp1252") == ["a", "grün"]
 
 
 @pytest.mark.parametrize("encoding", ["gb18030", "shift_jis", "iso2022_jp", "euc_jp"])

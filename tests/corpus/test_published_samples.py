@@ -3,8 +3,7 @@
 import pytest
 
 from fairseq_mnmt.corpus.discovery import find_corpora
-from fairseq_mnmt.corpus.segments import read_for_scoring, read_segments
-from fairseq_mnmt.corpus.testsets import read_test_sets
+from fairseq_mnmt.corpus.testsets import read_for_scoring, read_segments, read_test_sets
 from fairseq_mnmt.evaluation.ted import read_columns
 from fairseq_mnmt.languages import Direction
 

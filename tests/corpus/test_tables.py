@@ -8,7 +8,7 @@ import random
 import pytest
 from corpus_files import ROWS, as_lines, parquet, read_pairs, workbook
 
-from fairseq_mnmt.corpus.readers.column_names import parse_columns
+from fairseq_mnmt.corpus.columns import parse_columns
 from fairseq_mnmt.corpus.testsets import find_test_sets
 from fairseq_mnmt.errors import MnmtError
 
@@ -29,8 +29,8 @@ def tsv(header, row):
         ("", "en.wikipedia.org/{n}|de.wikipedia.org/{n}|{en}|{de}"),
         ("", "en|de-ch|{en}|{de}"),
         ("src_lang|tgt_lang|src|tgt", "en-ca|de-ch|{en}|{de}"),
-        ("|0|1", "{n}|{en}|{de}"),
-        ("col1|col2", "{en}|{de}"),
+        ("en|de_title|target", "{en}|Ein Titel {n}|{de}"),
+        ("English|Translation", "{en}|{de}"),
         ("lp|source|target|original_target", "en-de_DE|{en}|{de}|Etwas anderes {n}"),
         ("", "deu|eng|{de}|{en}"),
         ("", "de|{de}|en|{en}"),
@@ -64,7 +64,12 @@ def test_evident_columns(tmp_path, header, row):
         ("id|question|answer", "{n}|{de}|{en}", "de=2,en=answer"),
         ("en|de_old|de_new", "{en}|Etwas anderes {n}|{de}", "de=3"),
         ("en|de|de", "{en}|Etwas anderes {n}|{de}", "en=1,de=3"),
-        ("en|de_title|target", "{en}|Ein Titel {n}|{de}", "de=target"),
+        ("|0|1", "{n}|{en}|{de}", "2,3"),
+        ("col1|col2", "{en}|{de}", "1,2"),
+        ("left|right", "{en}|{de}", "1,2"),
+        ("English|Hochdeutsch", "{en}|{de}", "de=2"),
+        ("source|target|lang", "{en}|{de}|en", "1,2"),
+        ("", "{en}|{de}|speaker{n} spoke|DE", "1,2"),
         ("French|Spanish", "{en}|{de}", "1,2"),
     ],
 )
@@ -121,10 +126,26 @@ def test_a_test_table_with_labelled_rows_gives_a_set_for_each_pair(tmp_path):
     ]
 
 
-def test_speakers_and_the_language_spoken_are_not_text(tmp_path):
+def test_speakers_names_are_text_too(tmp_path):
     facts = ["ep-01\t3\tAnna Berg\tDE\tGreen Party", "ep-01\t4\tJean Petit\t\t"]
     table = as_lines(f"{en}\t{de}\t{fact}" for fact in facts for en, de in ROWS)
-    assert read_pairs(tmp_path, {"t.en-de.tsv": table}) == ROWS * 2
+    with pytest.raises(MnmtError, match=r"(?s)text in 3 of its columns.*Anna Berg.*--columns"):
+        read_pairs(tmp_path, {"t.en-de.tsv": table})
+    assert read_pairs(tmp_path, {"t.en-de.tsv": table}, columns="1,2") == ROWS * 2
+
+
+@pytest.mark.parametrize("row", ["{n}|{en}", "de|{de}", "{en}|https://example.org/{n}"])
+def test_one_column_of_text_is_no_pair(tmp_path, row):
+    with pytest.raises(MnmtError, match=r"(?s)text in 1 of its columns.*Anna.*--columns"):
+        read_pairs(tmp_path, {"t.tsv": tsv("", row)})
+
+
+@pytest.mark.parametrize(
+    "first", [("No", "Nein"), ("Hi", "Hallo"), ("It is", "Es ist"), ("1", "1")]
+)
+def test_a_first_row_that_only_looks_like_codes_is_text(tmp_path, first):
+    files = {"t.tsv": tsv("|".join(first), "{en}|{de}")}
+    assert read_pairs(tmp_path, files) == [first, *ROWS]
 
 
 @pytest.mark.parametrize("name", ["news_de_en.tsv", "German-English.tsv", "de-to-en.tsv"])
@@ -138,7 +159,7 @@ def test_a_table_that_is_named_for_another_pair_is_refused(tmp_path):
 
 
 def test_a_first_row_of_unknown_single_words_gets_a_warning(tmp_path, caplog):
-    assert read_pairs(tmp_path, {"t.tsv": tsv("left|right", "{en}|{de}")})[1:] == ROWS
+    assert read_pairs(tmp_path, {"t.tsv": tsv("Left|Right", "{en}|{de}")})[1:] == ROWS
     assert "line 1: this row is read as text" in caplog.text
 
 

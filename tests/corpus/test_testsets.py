@@ -3,8 +3,7 @@ import gzip
 import pytest
 from corpus_files import ROWS, WRITERS, segs, write_corpus_files, write_files
 
-from fairseq_mnmt.corpus.segments import read_for_scoring, read_segments
-from fairseq_mnmt.corpus.testsets import find_test_sets
+from fairseq_mnmt.corpus.testsets import find_test_sets, read_for_scoring, read_segments
 from fairseq_mnmt.errors import MnmtError
 
 

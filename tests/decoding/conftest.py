@@ -9,8 +9,7 @@ from models_for_tests import untrained_checkpoint
 from fairseq_mnmt import Translator
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.cli.main import main
-from fairseq_mnmt.corpus.generated import say
-from fairseq_mnmt.corpus.generated.meaning import shuffled_meanings
+from fairseq_mnmt.corpus.generated import say, shuffled_meanings
 from fairseq_mnmt.data.vocabulary import EOS, UNK
 from fairseq_mnmt.languages import Direction
 from fairseq_mnmt.models.bank import EMBEDDING, SHARED, key

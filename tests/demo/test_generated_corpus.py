@@ -1,8 +1,16 @@
 import pytest
 from langid.langid import LanguageIdentifier, model
 
-from fairseq_mnmt.corpus.generated import LANGUAGES, PAIRS, say, write_corpus
-from fairseq_mnmt.corpus.generated.meaning import Form, Meaning, Phrase, all_meanings
+from fairseq_mnmt.corpus.generated import (
+    LANGUAGES,
+    PAIRS,
+    Form,
+    Meaning,
+    Phrase,
+    all_meanings,
+    say,
+    write_corpus,
+)
 
 EXAMPLES = {
     Meaning(Phrase("aunt", "tired", True), "buy", Form.PAST, Phrase("book", "red", True), True): (

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import fairseq_jobs
 
-from fairseq_mnmt.corpus.generated import LANGUAGES, PAIRS, say
-from fairseq_mnmt.corpus.generated.meaning import shuffled_meanings
+from fairseq_mnmt.corpus.generated import LANGUAGES, PAIRS, say, shuffled_meanings
 
 ARCHS = ("mnmt_prepend", "mnmt_emb", "mnmt_dec", "mnmt_attn", "mnmt_cpg")
 VOCAB_SIZE = 1000  # about one piece for each word, which is quickest to learn

@@ -17,8 +17,7 @@ from transformers.models.nllb.tokenization_nllb import FAIRSEQ_LANGUAGE_CODES as
 
 from fairseq_mnmt import Translator
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
-from fairseq_mnmt.corpus.generated import say
-from fairseq_mnmt.corpus.generated.meaning import shuffled_meanings
+from fairseq_mnmt.corpus.generated import say, shuffled_meanings
 from fairseq_mnmt.data.vocabulary import EOS
 from fairseq_mnmt.languages import Direction
 

@@ -13,8 +13,7 @@ from models_for_tests import shape
 
 from fairseq_mnmt import train
 from fairseq_mnmt.cli.main import main
-from fairseq_mnmt.corpus.generated import say
-from fairseq_mnmt.corpus.generated.meaning import shuffled_meanings
+from fairseq_mnmt.corpus.generated import say, shuffled_meanings
 
 ROOT = Path(__file__).resolve().parents[2]
 SMALLER = [*shape(16), "--max-update", 12, "--max-tokens", 128, "--valid-lines", 2]

@@ -6,7 +6,7 @@ import pytest
 from corpus_files import ROWS, as_lines, write_corpus_files, write_files
 
 from fairseq_mnmt.cli.main import main
-from fairseq_mnmt.corpus.plausibility import in_other_language
+from fairseq_mnmt.corpus.identifier import in_other_language
 from fairseq_mnmt.data.store import Store
 from fairseq_mnmt.errors import MnmtError
 

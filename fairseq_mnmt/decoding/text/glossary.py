@@ -6,11 +6,10 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from fairseq_mnmt.corpus.compression import files_in
+from fairseq_mnmt.corpus.columns import ColumnNames
 from fairseq_mnmt.corpus.discovery import find_corpora
-from fairseq_mnmt.corpus.readers.column_names import ColumnNames
-from fairseq_mnmt.corpus.readers.units import Skipped, intact
-from fairseq_mnmt.corpus.text import excerpt
+from fairseq_mnmt.corpus.records import Skipped, intact
+from fairseq_mnmt.corpus.text import excerpt, files_in
 from fairseq_mnmt.decoding.text.invisible import as_read
 from fairseq_mnmt.decoding.text.literals import Kind, Literal
 from fairseq_mnmt.decoding.text.words import Span, word_spans

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from fairseq_mnmt.corpus.lines import read_lines
+from fairseq_mnmt.corpus.text import read_lines
 from fairseq_mnmt.data.store import Store, StoredTable
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.languages import match_language

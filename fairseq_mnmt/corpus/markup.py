@@ -8,9 +8,8 @@ from typing import Any
 
 from lxml import etree
 
-from fairseq_mnmt.corpus.compression import is_pipe
-from fairseq_mnmt.corpus.readers.units import Request, Skipped, Unit
-from fairseq_mnmt.corpus.text import BOM, declared_encoding, is_utf_8, read_bytes, read_text
+from fairseq_mnmt.corpus.records import CorpusFile, Skipped, Unit
+from fairseq_mnmt.corpus.text import BOM, declared_encoding, is_pipe, read_text
 from fairseq_mnmt.errors import MnmtError
 
 Element = Any  # lxml has no type annotations.
@@ -49,31 +48,27 @@ _BAD_REFERENCE = re.compile(
 _DAMAGE_MARK = "\ufdd0"  # Unicode keeps this out of text, for such uses.
 
 
-def read_elements(request: Request, *names: str) -> Iterator[Element]:
+def read_elements(file: CorpusFile, *names: str) -> Iterator[Element]:
     """Each element with one of these names. It is freed when the next one is asked for."""
-    path, done = request.path, 0
-    declared = declared_encoding(path, _DECLARATION)
+    done = 0
     try:
-        # Editors convert a file to UTF-8 and leave its declaration as it was.
-        encoding = "utf-8" if declared and is_utf_8(path) else None
-        for element in _parse(read_bytes(path), encoding, names):
+        for element in _parse(_text(file), names):
             yield element
             done += 1
         return
     except etree.XMLSyntaxError as error:
-        if is_pipe(path):
-            raise _malformed(error, request) from None
+        if is_pipe(file.path):
+            raise _malformed(error, file) from None
     try:
-        marked = _with_damage_marked(read_text(path, declared or request.encoding))
-        yield from islice(_parse(marked, "utf-8", names), done, None)
+        yield from islice(_parse(_with_damage_marked(_text(file)), names), done, None)
     except etree.XMLSyntaxError as error:
-        raise _malformed(error, request) from None
+        raise _malformed(error, file) from None
 
 
-def unless_damaged(unit: Unit, element: Element, request: Request) -> Unit | Skipped:
+def unless_damaged(unit: Unit, element: Element, file: CorpusFile) -> Unit | Skipped:
     if any(text and _DAMAGE_MARK in text for text in unit.texts):
         problem = "malformed XML (a control character, or & without amp;)."
-        return Skipped.broken(request.path, element.sourceline, problem)
+        return Skipped.broken(file.path, element.sourceline, problem)
     return unit
 
 
@@ -87,40 +82,44 @@ def language_of(element: Element | None) -> str:
     return (element.get(_XML_LANG) or element.get("lang") or element.get("language") or "").strip()
 
 
-def text_of(element: Element | None, request: Request) -> str | None:
+def text_of(element: Element | None, file: CorpusFile) -> str | None:
     """A segment's text on one line. Line breaks around it only lay out the file."""
     if element is None:
         return None
-    text = "".join(_text_parts(element, request))
+    text = "".join(_text_parts(element, file))
     return " ".join(filter(None, _LINE_BREAK.split(text))) if "\n" in text else text
 
 
-def _parse(
-    chunks: Iterable[bytes], encoding: str | None, names: Iterable[str]
-) -> Iterator[Element]:
+def _text(file: CorpusFile) -> Iterator[str]:
+    pieces = read_text(file.path, declared_encoding(file.path, _DECLARATION) or file.encoding)
+    yield _DECLARATION_TEXT.sub(r"\1", next(pieces, "").lstrip(BOM), count=1)
+    yield from pieces
+
+
+def _parse(pieces: Iterable[str], names: Iterable[str]) -> Iterator[Element]:
     parser = etree.XMLPullParser(
         tag=[f"{{*}}{name}" for name in names],
-        encoding=encoding,
+        encoding="utf-8",
         resolve_entities="internal",  # libxml2 limits how far these may expand.
         no_network=True,
         load_dtd=False,
         remove_comments=True,
         remove_pis=True,
     )
-    for chunk in chunks:
-        parser.feed(chunk)
+    for piece in pieces:
+        parser.feed(piece.encode())
         for _, element in parser.read_events():
             yield element
             _free(element)
     parser.close()
 
 
-def _with_damage_marked(pieces: Iterator[str]) -> Iterator[bytes]:
+def _with_damage_marked(pieces: Iterator[str]) -> Iterator[str]:
     """A file that the parser refused, in a form in which a damaged unit costs only itself.
 
     The parser's own recovery would drop characters from the text without saying where.
     """
-    held = [_DECLARATION_TEXT.sub(r"\1", next(pieces, "").lstrip(BOM), count=1)]
+    held: list[str] = []
     for piece in pieces:
         text, end, rest = piece.rpartition(">")
         if end:
@@ -130,14 +129,14 @@ def _with_damage_marked(pieces: Iterator[str]) -> Iterator[bytes]:
     yield _marked("".join(held))
 
 
-def _marked(text: str) -> bytes:
+def _marked(text: str) -> str:
     text = _BAD_REFERENCE.sub(lambda match: match["cdata"] or _DAMAGE_MARK, text)
-    return _CONTROL.sub(_DAMAGE_MARK, text).encode()
+    return _CONTROL.sub(_DAMAGE_MARK, text)
 
 
-def _malformed(error: etree.XMLSyntaxError, request: Request) -> MnmtError:
+def _malformed(error: etree.XMLSyntaxError, file: CorpusFile) -> MnmtError:
     cause = re.sub(r"\s*, line \d+, column \d+$", "", error.msg or "")
-    return MnmtError(f"{request.path}, line {max(error.lineno or 1, 1)}: malformed XML ({cause}).")
+    return MnmtError(f"{file.path}, line {max(error.lineno or 1, 1)}: malformed XML ({cause}).")
 
 
 def _free(element: Element) -> None:
@@ -147,19 +146,19 @@ def _free(element: Element) -> None:
             del ancestor.getparent()[0]
 
 
-def _text_parts(element: Element, request: Request) -> Iterator[str]:
+def _text_parts(element: Element, file: CorpusFile) -> Iterator[str]:
     yield element.text or ""
     for child in element:
         if child.tag is etree.Entity:
             line = element.sourceline
-            raise MnmtError(f"{request.path}, line {line}: {child.text} is not defined.")
+            raise MnmtError(f"{file.path}, line {line}: {child.text} is not defined.")
         name = etree.QName(child).localname
         if name in _CODES:
             yield "\n" if stands_for_space(child) else ""
         elif name == "cp":  # XLIFF 2 writes a control character so.
             yield "\n" if re.fullmatch("0*(?i:[9a-d]|85|202[89])", child.get("hex", "")) else ""
         elif not _is_deleted(child):
-            yield from _text_parts(child, request)
+            yield from _text_parts(child, file)
         yield child.tail or ""
 
 

@@ -1,13 +1,15 @@
-"""WMT SGML and IWSLT's two formats. They look like XML but are rarely well-formed."""
+"""The formats of WMT and IWSLT. Only WMT's XML since 2021 can be trusted to be well-formed."""
 
 import html
 import re
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 
-from fairseq_mnmt.corpus.lines import one_line, read_lines
-from fairseq_mnmt.corpus.readers.units import checked_id
+from fairseq_mnmt.corpus.markup import Element, language_of, read_elements, text_of, unless_damaged
+from fairseq_mnmt.corpus.records import CorpusFile, Skipped, Unit, check_width, checked_id
+from fairseq_mnmt.corpus.text import one_line, read_lines
 from fairseq_mnmt.errors import MnmtError
 
 _TAG = re.compile(r"<(/?)(seg|doc|srcset|refset|tstset)(?=[\s/>])([^<>]*?)(/?)>", re.IGNORECASE)
@@ -17,6 +19,41 @@ _ENTITY = re.compile(r"&(?:amp|lt|gt|quot|apos|#\d{1,7}|#x[0-9a-fA-F]{1,6});")
 _TALK_METADATA = re.compile(
     r"\s*</?(doc|url|keywords|speaker|talkid|title|description|reviewer|translator)[\s/>]"
 )
+
+
+def read_wmt_xml(
+    file: CorpusFile, sides: tuple[str, ...] = ("src", "ref"), test_suites: bool = True
+) -> Iterator[Unit | Skipped]:
+    """Segments from the elements named in `sides`: src, ref or hyp. The first reference counts."""
+    for document in read_elements(file, "doc"):
+        if document.get("testsuite") and not test_suites:
+            continue
+        versions: dict[str, dict[str, str | None]] = {}
+        for version in chain.from_iterable(map(document.iterchildren, sides)):
+            if language_of(version) not in versions:
+                versions[language_of(version)] = _segments_by_id(version, file)
+            elif version.tag == "hyp":
+                raise MnmtError(
+                    f"{file.path}, line {version.sourceline}: the file holds several systems' "
+                    "output. Give a file with one."
+                )
+        check_width(len(versions), file.path)
+        name = checked_id(str(document.get("id")), file.path)
+        for key in dict.fromkeys(chain.from_iterable(versions.values())):
+            texts = tuple(segments.get(key) for segments in versions.values())
+            unit = Unit(tuple(versions), texts, f"{name}/{key}")
+            yield unless_damaged(unit, document, file)
+
+
+def _segments_by_id(version: Element, file: CorpusFile) -> dict[str, str | None]:
+    segments: dict[str, str | None] = {}
+    for position, segment in enumerate(version.iter("seg"), start=1):
+        key = segment.get("id", str(position))
+        if key in segments:
+            line = segment.sourceline
+            raise MnmtError(f"{file.path}, line {line}: segment id {key} occurs twice.")
+        segments[key] = text_of(segment, file)
+    return segments
 
 
 def read_train_tags(path: Path, encoding: str | None, limit: int | None) -> Iterator[str]:

@@ -5,6 +5,7 @@ less likely are the ones that it gave. This needs no attention weights, so it se
 and backbone.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from fairseq_mnmt.decoding.text.words import Span
 _DIAGONAL_WEIGHT, _DIAGONAL_SHARPNESS = 0.1, 8
 _POWER = 2  # A word's main source should outweigh its context.
 _SENTENCES_AT_ONCE = 256
+_MOST_TRIALS = 48  # A longer sentence loses a few neighbouring words at a time.
 
 
 class Worded(NamedTuple):
@@ -47,19 +49,26 @@ def _links(decoder: Decoder, pairs: Sequence[Sequence[Worded]]) -> list[np.ndarr
         link = _diagonal(len(target.words), len(source.words))
         if tried:
             steps = np.nan_to_num([next(scores)[:-1] for _ in tried], neginf=0)
-            losses = np.maximum(steps[0] - steps[1:], 0)  # (source words, target pieces)
+            losses = np.maximum(steps[0] - steps[1:], 0)  # (trials, target pieces)
+            losses = losses[np.arange(len(source.words)) // _group_size(source)]
             link += (_covering(decoder.target, tried[0].target, target) @ losses.T) ** _POWER
         links.append(link / link.sum(axis=1, keepdims=True))
     return links
 
 
 def _trials(decoder: Decoder, source: Worded, target: Worded) -> list[Pair]:
-    """The whole pair, and then one without each source word. The cost is the length squared."""
+    """The whole pair, and then one without each source word."""
     (whole,), (ids,) = decoder.source.encode([source.text]), decoder.target.encode([target.text])
     if len(source.words) < 2 or not ids or max(len(whole), len(ids)) > MAX_PIECES:
         return []
-    others = [" ".join((source.text[:a] + source.text[b:]).split()) for a, b in source.words]
+    text, size = source.text, _group_size(source)
+    groups = (source.words[start : start + size] for start in range(0, len(source.words), size))
+    others = [" ".join((text[: x[0][0]] + text[x[-1][1] :]).split()) for x in groups]
     return [Pair(row, ids) for row in [whole, *decoder.source.encode(others)]]
+
+
+def _group_size(source: Worded) -> int:
+    return math.ceil(len(source.words) / _MOST_TRIALS)
 
 
 def _diagonal(targets: int, sources: int) -> np.ndarray:

@@ -6,17 +6,14 @@ from typing import NamedTuple
 
 import regex
 
-from fairseq_mnmt.decoding.text.literals import (
-    MYRIADS,
-    Kind,
-    Literal,
-    between,
-    find_literals,
-    structure,
-)
+from fairseq_mnmt.decoding.text.literals import Kind, Literal, between, find_literals, structure
+from fairseq_mnmt.decoding.text.numbers import MYRIADS, mended
 from fairseq_mnmt.decoding.text.words import is_in_spaced_word
 
 _IN_MYRIADS = regex.compile(f"\\d[{MYRIADS}]")
+# A translation may rightly have these where its source had words: "2" for "two", "-in" in German.
+_MAY_BE_NEW = (Kind.NUMBER, Kind.IDENTIFIER)
+_FOUND_BY_CONTEXT = (Kind.TERM, Kind.UNREAD, Kind.OPENER, Kind.CLOSER)
 _TWO_LETTERS = regex.compile(r"\p{Latin}{2}")
 
 
@@ -26,29 +23,32 @@ class Draft(NamedTuple):
     wrong: set[int]  # those that are missing, repeated, out of order or run into a word
 
 
-def check(output: str, expected: Sequence[Literal], hidden: frozenset[int] = frozenset()) -> Draft:
+def check(
+    output: str, expected: Sequence[Literal], language: str, hidden: frozenset[int] = frozenset()
+) -> Draft:
     """Find the literals that the model saw, and mend any that it only misspelt."""
     waiting = {index: each for index, each in enumerate(expected) if index not in hidden}
-    found = _found(output, [each for each in waiting.values() if each.kind == Kind.TERM])
+    found = _found(output, [each for each in waiting.values() if each.kind == Kind.TERM], language)
     owners = _owners(found, waiting)
-    keys = {each.key for each in expected if each.kind == Kind.NUMBER}
+    keys = {each.key for each in expected}
 
     text, *stretches = between(output, found)
     placed = {}
     for position, (literal, stretch) in enumerate(zip(found, stretches, strict=True)):
-        if (index := owners.get(position)) is not None:
-            wanted = expected[index]
-            if literal.kind == Kind.NUMBER and literal.key == wanted.key:
-                wanted = literal
-            placed[index] = Literal(wanted.kind, len(text), len(text + wanted.text), wanted.text)
-            text += wanted.text + stretch
-        elif literal.kind == Kind.NUMBER and literal.key not in keys:  # "Two" may become "2".
+        index = owners.get(position)
+        right = None if index is None else expected[index].text
+        if right and literal.kind == Kind.NUMBER:
+            right = mended(literal.text, right, output[literal.end :], language)
+        if index is not None and right:
+            placed[index] = Literal(literal.kind, len(text), len(text + right), right)
+            text += right + stretch
+        elif literal.kind in _MAY_BE_NEW and literal.key not in keys:
             text += literal.text + stretch
         else:
             text += stretch.lstrip() if text.endswith(" ") or not text else stretch
 
     wrong = waiting.keys() - placed.keys()
-    converted = [index for index in sorted(wrong) if expected[index].kind == Kind.NUMBER]
+    converted = [i for i in sorted(wrong - {*owners.values()}) if expected[i].kind == Kind.NUMBER]
     wrong -= set(converted[: len(_IN_MYRIADS.findall(output))])
     wrong |= {i for i, x in placed.items() if _runs_on(text, x)}
     if structure(placed.values()) != structure(waiting[index] for index in sorted(placed)):
@@ -61,13 +61,13 @@ def _runs_on(text: str, literal: Literal) -> bool:
     return literal.kind == Kind.PLACEHOLDER and bool(_TWO_LETTERS.match(text, literal.end - 1))
 
 
-def _found(output: str, terms: Sequence[Literal]) -> list[Literal]:
+def _found(output: str, terms: Sequence[Literal], language: str) -> list[Literal]:
     """The output's literals, and as many copies of each term as are wanted."""
     taken: list[Literal] = []
     for term in sorted(terms, key=lambda each: -len(each.text)):
         copies = (each for each in _copies(term.text, output) if not _overlaps(each, taken))
         taken += [copy] if (copy := next(copies, None)) else []
-    others = [each for each in find_literals(output) if not _overlaps(each, taken)]
+    others = [each for each in find_literals(output, language) if not _overlaps(each, taken)]
     return sorted(taken + others, key=lambda each: each.start)
 
 
@@ -112,12 +112,14 @@ def _owners(found: Sequence[Literal], waiting: dict[int, Literal]) -> dict[int, 
 
 
 def is_faithful(text: str, literals: Sequence[Literal]) -> bool:
-    """Whether a reader of the text finds just these literals, besides numbers that were words."""
+    """Whether a reader of the text finds just these literals, besides any that were words."""
     wanted = [
         x
         for each in literals
-        for x in (find_literals(each.text) if each.kind == Kind.TERM else [each])
+        for x in (find_literals(each.text) if each.kind in _FOUND_BY_CONTEXT else [each])
     ]
     keys = {each.key for each in wanted}
-    found = [each for each in find_literals(text) if each.kind != Kind.NUMBER or each.key in keys]
+    found = [
+        each for each in find_literals(text) if each.kind not in _MAY_BE_NEW or each.key in keys
+    ]
     return [each.key for each in found] == [each.key for each in wanted]

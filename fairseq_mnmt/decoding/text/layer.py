@@ -1,5 +1,6 @@
 """Lines of real text to their translations."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from statistics import fmean
@@ -13,12 +14,17 @@ from fairseq_mnmt.decoding.text.assembly import assemble, worded
 from fairseq_mnmt.decoding.text.casing import Recaser
 from fairseq_mnmt.decoding.text.draft import Draft, check
 from fairseq_mnmt.decoding.text.glossary import Glossary
-from fairseq_mnmt.decoding.text.literals import Kind, find_literals
-from fairseq_mnmt.decoding.text.sentence import Sentence
-from fairseq_mnmt.decoding.text.sentences import Layout, lay_out
+from fairseq_mnmt.decoding.text.literals import Kind, between, find_literals, unread_words
+from fairseq_mnmt.decoding.text.sentence import Sentence, with_target_numbers
+from fairseq_mnmt.decoding.text.sentences import Excerpt, join_line, split_line
 from fairseq_mnmt.decoding.text.words import word_spans
+from fairseq_mnmt.languages import Direction
 
-_LONGEST_SHOWN = 24  # pieces of a literal
+logger = logging.getLogger(__name__)
+
+# Few models copy a longer literal, or more of them, and each try costs a translation.
+_LONGEST_SHOWN, _MOST_SHOWN = 24, 20  # pieces of one, and literals of a sentence
+_NEVER_SHOWN = (Kind.UNREAD, Kind.OPENER, Kind.CLOSER)
 
 
 class _Attempt(NamedTuple):
@@ -35,32 +41,54 @@ def translate_text(
     glossary: Glossary | None,
 ) -> list[list[Translation]]:
     """Each line's best translations. The nth joins the nth best of each of its sentences."""
-    source, target = route.hops[0].source, route.hops[-1].target
-    layouts = [lay_out(line, source) for line in lines]
+    direction = Direction(route.hops[0].source, route.hops[-1].target)
     with route.decoder(route.hops[0], search.sampling) as decoder:
         segmenter = decoder.source
-    recaser = Recaser(segmenter, source)
-    sentences, numbers = [], []
-    for number, layout in zip(line_numbers, layouts, strict=True):
-        for passage in layout.sentences:
-            sentences.append(_hiding_strange(Sentence.of(passage, recaser, glossary), segmenter))
+    recaser, unread = Recaser(segmenter, direction.source), unread_words(segmenter)
+    sentences, numbers, gaps = [], [], []
+    for number, line in zip(line_numbers, lines, strict=True):
+        excerpts = split_line(line, find_literals(line, direction.source, unread), direction.source)
+        if any(map(_is_unread, excerpts[::2])):
+            logger.warning(
+                f"warning: line {number} has a sentence in a script that the model has never read, "
+                "so it is copied"
+            )
+        gaps.append([_copied(each, direction) for each in excerpts[::2]])
+        for each in excerpts[1::2]:
+            sentence = Sentence.of(each, direction, recaser, glossary)
+            sentences.append(_hiding_strange(sentence, segmenter))
             numbers.append(number)
     finished = _finish(route, _attempts(route, sentences, numbers, search))
     return [
-        _line(layout, [next(finished) for _ in layout.sentences], route.hops[0].target, target)
-        for layout in layouts
+        _line(each, [next(finished) for _ in each[1:]], route.hops[0].target, direction.target)
+        for each in gaps
     ]
+
+
+def _is_unread(gap: Excerpt) -> bool:
+    return any(each.kind == Kind.UNREAD for each in gap.literals)
+
+
+def _copied(gap: Excerpt, direction: Direction) -> str:
+    if not gap.literals or _is_unread(gap):
+        return gap.text
+    texts = [each.text for each in with_target_numbers(*gap, direction)]
+    return "".join(map(str.__add__, between(*gap), [*texts, ""]))
 
 
 def _hiding_strange(sentence: Sentence, segmenter: Segmenter) -> Sentence:
     """No model copies characters that it has never seen, and few copy a long address."""
-    if not sentence.literals:
+    if not (literals := sentence.literals):
         return sentence
-    rows = enumerate(segmenter.encode(each.text for each in sentence.literals))
+    rows = segmenter.encode(sentence.text[each.start : each.end] for each in literals)
     return sentence.hiding(
         index
-        for index, ids in rows
-        if len(ids) > _LONGEST_SHOWN or not segmenter.unknown.isdisjoint(ids)
+        for index, (literal, ids) in enumerate(zip(literals, rows, strict=True))
+        if literal.kind in _NEVER_SHOWN
+        or literal.is_escape
+        or len(literals) > _MOST_SHOWN
+        or len(ids) > _LONGEST_SHOWN
+        or not segmenter.unknown.isdisjoint(ids)
     )
 
 
@@ -69,13 +97,13 @@ def _attempts(
 ) -> list[_Attempt]:
     """The model gets to place the literals. Then it is tried without those it failed, or any."""
     attempts: dict[int, _Attempt] = {}
-    waiting, is_retry = dict(enumerate(sentences)), False
+    waiting, is_retry, language = dict(enumerate(sentences)), False, route.hops[-1].target
     while waiting:
         texts = [sentence.shown for sentence in waiting.values()]
         results = route.translate(texts, search, [numbers[key] for key in waiting])
         tried, waiting = waiting, {}
         for (key, sentence), found in zip(tried.items(), results, strict=True):
-            attempts[key] = _Attempt(sentence, found, drafts := _drafts(sentence, found))
+            attempts[key] = _Attempt(sentence, found, drafts := _drafts(sentence, found, language))
             literals = sentence.literals
             if wrong := {i for x in drafts for i in x.wrong if literals[i].kind != Kind.TERM}:
                 waiting[key] = sentence.hiding(range(len(literals)) if is_retry else wrong)
@@ -83,9 +111,9 @@ def _attempts(
     return list(attempts.values())
 
 
-def _drafts(sentence: Sentence, found: Sequence[Translation]) -> list[Draft]:
-    if sentence.literals or sentence.is_in_capitals or any(find_literals(x.text) for x in found):
-        return [check(each.text, sentence.literals, sentence.hidden) for each in found]
+def _drafts(sentence: Sentence, found: Sequence[Translation], language: str) -> list[Draft]:
+    if not sentence.is_plain or any(find_literals(x.text) for x in found):
+        return [check(each.text, sentence.literals, language, sentence.hidden) for each in found]
     return []
 
 
@@ -114,20 +142,20 @@ def _chain(sentence: Sentence, translation: Translation, draft: Draft) -> list[W
 
 
 def _line(
-    layout: Layout, sentences: Sequence[list[Translation]], pivot: str, target: str
+    gaps: list[str], sentences: Sequence[list[Translation]], pivot: str, target: str
 ) -> list[Translation]:
-    if layout.gaps == ["", ""]:
+    if gaps == ["", ""]:
         return sentences[0]
     translations = []
     for rank in zip(*sentences, strict=False):
         pivots = [each.pivot_text for each in rank if each.pivot_text is not None]
         translations.append(
             Translation(
-                layout.join([each.text for each in rank], target),
+                join_line(gaps, [each.text for each in rank], target),
                 fmean(each.score for each in rank),
-                layout.join(pivots, pivot) if pivots else None,
+                join_line(gaps, pivots, pivot) if pivots else None,
                 [piece for each in rank for piece in each.pieces],
                 is_cut=any(each.is_cut for each in rank),
             )
         )
-    return translations or [Translation(layout.gaps[0], 0.0)]
+    return translations or [Translation(gaps[0], 0.0)]

@@ -4,57 +4,91 @@ import html
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum, auto
+from functools import lru_cache
 from typing import NamedTuple
 
 import regex
+from fontTools.unicodedata import script
+
+from fairseq_mnmt.data.vocabulary import SPACE_MARK, Segmenter
+from fairseq_mnmt.decoding.text.numbers import NUMBER, digits_of, number_end
+from fairseq_mnmt.decoding.text.words import IN_SPACED_WORD
+from fairseq_mnmt.languages import standard_code
 
 
 class Kind(StrEnum):
     TAG = auto()
     ADDRESS = auto()
     PLACEHOLDER = auto()
+    IDENTIFIER = auto()
     EMOJI = auto()
     NUMBER = auto()
     TERM = auto()  # of a glossary
+    UNREAD = auto()  # words in a script that the model has never read
+    OPENER = auto()  # a quote or bracket whose partner is in another sentence
+    CLOSER = auto()
 
 
-# Months, and units of 10,000, have other digits or none in other languages.
-MYRIADS, _MONTHS = "万萬億亿만억", "月월"
-
-_ADDRESS = r"""
-    (?<![A-Za-z0-9.+-]) (?: [A-Za-z][A-Za-z0-9+.-]*+:// | www\. | mailto: )
+# No pattern may scan far and then fail at many starts. So each starts only where a run of its
+# characters does, and ends at the next start of its own kind or after a bounded stretch.
+_W = IN_SPACED_WORD
+_REST_OF_URL = r"""
     (?: [^\s<>"()“”„«»\u3001-\u303f\uff01-\uff65\p{Extended_Pictographic}] | \([^\s<>()]*+\) )+
     (?<![.,;:!?'’\]*…])
+"""
+_ADDRESS = rf"""
+    (?<![A-Za-z0-9.+-]) (?: [A-Za-z][A-Za-z0-9+.-]*+:// | www\. | mailto: ) {_REST_OF_URL}
   | (?<![A-Za-z0-9._%+-]) [A-Za-z0-9][A-Za-z0-9._%+-]*+ @ [A-Za-z0-9-]++ (?:\.[A-Za-z0-9-]++)+
 """
 _TAG = r"""
-    </? [A-Za-z_][\w:.-]*+ (?: [ \t] (?: [^<>"'\n] | "[^"\n]*+" | '[^'\n]*+' )*+ )? /?>
-  | </?\d{1,2}/?> | <!--[^\n]{0,2000}?-->
+    </? [A-Za-z_][\w:.-]*+ (?: [ \t] (?: [^<>"'\n]++ | "[^"\n]*+" | '[^'\n]*+' ){0,200}+ )? /?>
+  | </?\d{1,2}/?> | <!-- (?: (?!<!--)[^\n] ){0,2000}? -->
 """
 _PRINTF = r"[-+#0]{0,4}+ (?:\d++|\*)? (?:\.(?:\d++|\*))? (?:hh|ll|[hlzL])? [diuoxXeEfFgGcspr@]"
+_BRACES = r"\{ [^{}\n]*+ \}"
+for _ in range(7):  # An ICU message in a doubled brace nests no deeper.
+    _BRACES = rf"\{{ (?: [^{{}}\n]++ | {_BRACES} ){{0,1000}}+ \}}"
+ESCAPE = r"&(?: [A-Za-z][A-Za-z0-9]++ | \#\d++ | \#[xX]\p{AHex}++ ); | \\(?: u\p{AHex}{4} | ' )"
 _PLACEHOLDER = rf"""
-    [$%\#]? (?=\{{+ [ ]? [\w{{}}:!%$\#/])
-        (?P<braces> \{{ (?: [^{{}}\n] | (?&braces) ){{0,1000}}+ \}} )
+    [$%\#]? (?=\{{ [ ]? [\w{{}}:!%$\#/]) {_BRACES}
   | %[A-Z][A-Z0-9_]++%? | %[a-z_]{{2,}}+% | %%
   | (?<!\d)% (?: \d++\$ | \(\w++\) )? {_PRINTF} | %[1-9](?!\d)
-  | \$\(\w++\) | \$[A-Za-z_][A-Za-z0-9_]*+\$? | \$\d(?![.,]?\d) | \#\w++\#
-  | &(?: [A-Za-z][A-Za-z0-9]++ | \#\d++ | \#[xX][0-9A-Fa-f]++ ); | `[^`\n]++` | \\[nrt]
+  | \$\(\w++\) | \$[A-Za-z_][A-Za-z0-9_]*+\$? | \#\w++\# | \[[A-Z0-9_]++\] | \([&_~][A-Za-z0-9]\)
+  | \$\d (?! [.,]?\d | [-–]\$?\d | (?i:[km]|bn)\b )
+  | {ESCAPE} | `[^`\n]++` | \\(?: [nrt"] | x\p{{AHex}}{{2}} | U\p{{AHex}}{{8}} )
 """
-_EMOJI = r"(?= [\p{Extended_Pictographic}\p{So}] | [0-9\#*]\ufe0f?\u20e3 ) (?!°) \X"
-# With its sign and unit, and the few letters of a code such as A4 or 4th.
-_NUMBER = rf"""
-    (?: (?<![\w-])[-+−] )? \p{{Sc}}? (?: (?<![\p{{Latin}}\d])[A-Za-z]{{1,3}} )? (?<!\d)\d++
-    (?: (?: [.,:/'’\u00a0\u202f-] | [A-Za-z]{{1,3}} ) \d++ )*+ (?![{MYRIADS}{_MONTHS}])
-    (?: [A-Za-z]{{1,3}}(?!\p{{Latin}}) | [%°] )?
+_FILE = rf"[{_W}_.*+@$-]* [{_W}_*+$]"
+_IDENTIFIER = rf"""
+    (?<![{_W}&\#]) \# (?=[\d_]*+\p{{L}}) \w++                                    # a hashtag
+  | (?<![{_W}@]) @ [{_W}_]++ (?: [.@-][{_W}_]++ )*+                              # a mention
+  | (?<![{_W}_.~/<)\]}}%°-] | </\w{{1,9}}>)                                      # a path
+    (?: ~ | \.\.? )? (?!/\d) (?: /{_FILE} )++ /?
+  | (?<![{_W}\\]) (?: [A-Za-z]: | \\\\{_FILE} | \.\.?(?!\\[nrt]) ) \\{{1,2}}
+    (?: {_FILE} (?: [ ]\(?[{_W}]++\)? ){{0,3}} \\{{1,2}} )*+ (?:{_FILE})?        # one on Windows
+  | (?<![{_W}-]) --[A-Za-z][A-Za-z0-9_-]*+ (?: ={_REST_OF_URL} )?                # an option
+  | (?<=[ (]) - (?: [a-z]{{1,4}} | [A-Z] ) (?![{_W}'’-])
+  | (?<![A-Za-z0-9+=]) [A-Za-z0-9+=]{{64,}}+ (?<!\d{{64}})                       # a key or a hash
+  | (?<![{_W}_] | [{_W}_][./-]) (?=[{_W}_]) (?:
+        (?!\d\d?\.) [{_W}_]++ (?: [./-][{_W}_]++ )*                              # a domain or file,
+        (?! (?<!{_W}{{2}}) \.[a-z]++\. ) \.[a-z][a-z0-9]{{1,5}} (?![{_W}_])      # unlike "f.eks."
+        (?: :\d++ )? (?: /(?:{_REST_OF_URL})? )?
+      | (?! \p{{Lu}}\p{{Ll}}*+_\p{{Ll}}++\b ) {_W}++ (?: _++{_W}++ )++           # unlike "Sa_ve"
+      | __{_W}++__ | \p{{Lu}}++&\p{{Lu}}++(?![{_W};]) )
+"""
+_EMOJI = r"""
+    \p{Regional_Indicator}{1,2}
+  | (?= [\p{Extended_Pictographic}\p{So}] | [0-9\#*]\ufe0f?\u20e3 ) (?!°) \X
 """
 _LITERAL = regex.compile(
     f"(?P<tag>{_TAG})|(?P<address>{_ADDRESS})|(?P<placeholder>{_PLACEHOLDER})"
-    f"|(?P<emoji>{_EMOJI})|(?P<number>{_NUMBER})",
-    regex.VERBOSE,
+    f"|(?P<identifier>{_IDENTIFIER})|(?P<emoji>{_EMOJI})|(?P<number>{NUMBER})",
+    regex.VERBOSE | regex.V1,
 )
-# Most sentences have none of these, and this is ten times as quick.
-_IN_EVERY_LITERAL = regex.compile(r"[%$#{<&@\\`:\d\u20e3\p{Extended_Pictographic}\p{So}]|www\.")
-_DIGITS = regex.compile(r"\d+")
+# Most sentences have none of these, and this is far quicker.
+_IN_EVERY_LITERAL = regex.compile(
+    r"[%$#{<&@\\`:/_~\[\p{N}\u20e3\p{Extended_Pictographic}\p{So}]|\.\w|\B-|[A-Za-z+=]{64}"
+)
+_LONGEST_ENTITY = 40
 _TAG_NAME = regex.compile(r"</?([\w:.-]*)")
 _FILLED_IN_TURN = regex.compile(rf"% {_PRINTF} | \{{ (?:[:!][^{{}}]*)? \}}", regex.VERBOSE)
 
@@ -71,9 +105,7 @@ class Literal(NamedTuple):
     @property
     def key(self) -> str:
         """What must not change. A number may take the target language's separators and digits."""
-        if self.kind != Kind.NUMBER:
-            return self.text
-        return " ".join("".join(str(int(c)) for c in run) for run in _DIGITS.findall(self.text))
+        return digits_of(self.text) if self.kind == Kind.NUMBER else self.text
 
     @property
     def tag_name(self) -> str:
@@ -82,11 +114,17 @@ class Literal(NamedTuple):
 
     @property
     def opens(self) -> bool:
-        return bool(self.tag_name) and not self.closes and not self.text.endswith("/>")
+        is_start_tag = bool(self.tag_name) and not self.closes and not self.text.endswith("/>")
+        return is_start_tag or self.kind == Kind.OPENER
 
     @property
     def closes(self) -> bool:
-        return self.kind == Kind.TAG and self.text.startswith("</")
+        return self.kind == Kind.CLOSER or (self.kind == Kind.TAG and self.text.startswith("</"))
+
+    @property
+    def is_escape(self) -> bool:
+        """Whether it is a written line end or tab."""
+        return self.text in (r"\n", r"\r", r"\t")
 
     @property
     def is_filled_in_turn(self) -> bool:
@@ -94,19 +132,62 @@ class Literal(NamedTuple):
         return self.kind == Kind.PLACEHOLDER and bool(_FILLED_IN_TURN.fullmatch(self.text))
 
 
-def find_literals(text: str) -> list[Literal]:
-    if not _IN_EVERY_LITERAL.search(text):
-        return []
-    return [
-        Literal(Kind(found.lastgroup or ""), found.start(), found.end(), found[0])
-        for found in _LITERAL.finditer(text)
-        if not (found[0].startswith("&") and spells_a_letter(found[0]))
+def find_literals(
+    text: str, language: str = "und", unread: regex.Pattern[str] | None = None
+) -> list[Literal]:
+    """`unread` comes from `unread_words`."""
+    literals = []
+    for found in _LITERAL.finditer(text) if _IN_EVERY_LITERAL.search(text) else ():
+        kind, (start, end) = Kind(found.lastgroup or ""), found.span()
+        if kind == Kind.NUMBER:
+            end = number_end(text, start, end, standard_code(language))
+        if kind != Kind.PLACEHOLDER or not spelt_letter(found[0]):
+            literals.append(Literal(kind, start, end, text[start:end]))
+    if not unread or not unread.search(text):
+        return literals
+    offsets = [0, *(each.end for each in literals)]
+    literals += [
+        Literal(Kind.UNREAD, *found.span(), found[0]).moved(offset)
+        for offset, stretch in zip(offsets, between(text, literals), strict=True)
+        for found in unread.finditer(stretch)
     ]
+    return sorted(literals, key=lambda each: each.start)
 
 
-def spells_a_letter(entity: str) -> bool:
-    """`&eacute;` and `&#39;` are parts of words."""
-    return html.unescape(entity).isalpha() or html.unescape(entity) in ("'", "’")
+@lru_cache(maxsize=8)
+def unread_words(segmenter: Segmenter) -> regex.Pattern[str]:
+    """Finds runs of words in the scripts that a vocabulary has no more than stray letters of."""
+    pieces = [x for piece in segmenter.pieces if (x := piece.lstrip(SPACE_MARK))[:1].isalpha()]
+    counts = Counter(script(piece[0]) for piece in pieces)
+    read = {"Zyyy", *(script(piece[0]) for piece in pieces if len(piece) > 1)}
+    read |= {name for name, count in counts.items() if count >= min(100, len(pieces) / 20)}
+    known = "".join(rf"\p{{Script={name}}}" for name in read if _is_a_script(name))
+    letter = rf"[\p{{L}}--[{known}]]"
+    word = rf"(?: (?<!{_W}) (?={_W}*?[{letter}&&{_W}]) {_W}++ | {letter}[\p{{M}}ー]*+ )"
+    between_words = r"[ ,'’·、，・་\p{Cf}-]{0,2}"
+    return regex.compile(rf"(?V1x) {word} (?: {between_words} {word} )*+")
+
+
+def _is_a_script(name: str) -> bool:
+    """`regex` may know an older Unicode than fontTools does."""
+    try:
+        return bool(regex.compile(rf"\p{{Script={name}}}"))
+    except regex.error:
+        return False
+
+
+def decoded(escape: str) -> str:
+    """What an entity or a written escape stands for. Other text is left as it is."""
+    if escape.startswith("\\u"):
+        return chr(int(escape[2:], 16))
+    is_entity = escape.startswith("&") and len(escape) < _LONGEST_ENTITY
+    return html.unescape(escape) if is_entity else escape.replace("\\'", "'")
+
+
+def spelt_letter(escape: str) -> str:
+    """`&eacute;` and `&#39;` are parts of words, and no literals."""
+    letter = decoded(escape)
+    return letter if len(letter) == 1 and (letter.isalpha() or letter in "'’") else ""
 
 
 def between(text: str, literals: Sequence[Literal]) -> list[str]:

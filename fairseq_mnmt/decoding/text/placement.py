@@ -9,7 +9,7 @@ import numpy as np
 
 from fairseq_mnmt.decoding.text.literals import Literal, structure, tag_pairs
 from fairseq_mnmt.decoding.text.sentence import Sentence
-from fairseq_mnmt.decoding.text.words import has_letter
+from fairseq_mnmt.decoding.text.words import has_letter, is_stop
 
 _OWN_SHARE = 0.5  # A word belongs to a span of the source if this much of it comes from there.
 _DECAY = 0.7
@@ -59,6 +59,8 @@ def find_slots(sentence: Sentence, words: Sequence[Word], links: np.ndarray) -> 
         for literal, (place, _) in zip(literals, (sentence.places[i] for i in indices), strict=True)
     ]
     cuts = [_best_cut(links, count) for count in before]
+    if words and is_stop(words[-1].text) and is_stop(sentence.shown[-1]):
+        cuts = [min(cut, len(words) - (n < len(ends))) for cut, n in zip(cuts, before, strict=True)]
     wrapping = set()
     for first, last in tag_pairs(literals):
         if before[first] < before[last] and words:

@@ -1,18 +1,26 @@
 """A sentence as the model gets to see it."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import regex
+
 from fairseq_mnmt.decoding.text.casing import Case, Recaser, case_of
 from fairseq_mnmt.decoding.text.glossary import Glossary
-from fairseq_mnmt.decoding.text.invisible import as_read
+from fairseq_mnmt.decoding.text.invisible import as_read, escaped_letters
 from fairseq_mnmt.decoding.text.literals import Kind, Literal, between
-from fairseq_mnmt.decoding.text.sentences import Passage
+from fairseq_mnmt.decoding.text.numbers import localised
+from fairseq_mnmt.decoding.text.sentences import Excerpt
 from fairseq_mnmt.decoding.text.words import Span, is_in_spaced_word, word_spans
+from fairseq_mnmt.languages import Direction
 
 _BRACKETS = {"''", '""', "()", "[]", "“”", "„“", "‘’", "«»", "「」"}
 _FOLLOWS_A_WORD = tuple(".,;:!?)]")
+# The mark before a menu item's key, as in "&Open" and "Sa_ve", but not in "R&D" or "~/x".
+_ACCELERATOR = regex.compile(r"(?<![&_~])(?:(?<!\w)[&_~](?=\p{L})|(?<=\p{L})[&_~](?=\p{Ll}))")
+_IN_TERMS = (Kind.NUMBER, Kind.IDENTIFIER, Kind.UNREAD)
+_LONGEST_LABEL = 8  # words
 
 
 @dataclass(frozen=True)
@@ -20,25 +28,37 @@ class Sentence:
     text: str  # with ordinary case, and nothing invisible
     literals: Sequence[Literal]  # and terms, in order
     is_in_capitals: bool
+    accelerator: str  # its mark and its key, or nothing
+    escapes: Mapping[int, str]  # for the letters that were written as entities
     hidden: frozenset[int] = frozenset()  # the indices of literals that the model does not see
 
     @classmethod
-    def of(cls, passage: Passage, recaser: Recaser, glossary: Glossary | None) -> "Sentence":
-        stretches = list(map(as_read, between(*passage)))
+    def of(
+        cls, excerpt: Excerpt, direction: Direction, recaser: Recaser, glossary: Glossary | None
+    ) -> "Sentence":
+        written = between(*excerpt)
+        stretches, accelerator = _without_accelerator(list(map(as_read, written)))
         case = case_of(" ".join(stretches))
         if case != Case.ORDINARY:
             stretches = recaser.recase(stretches)
         text, literals = stretches[0].lstrip(), []
-        for literal, stretch in zip(passage.literals, stretches[1:], strict=True):
+        for literal, stretch in zip(excerpt.literals, stretches[1:], strict=True):
             literals.append(literal.moved(len(text) - literal.start))
             text += literal.text + stretch
+        literals = with_target_numbers(text, literals, direction)
         if glossary:
             literals = _with_terms(literals, glossary.find(text, any_case=case != Case.ORDINARY))
-        return cls(text.rstrip(), literals, case == Case.CAPITALS)
+        escapes = escaped_letters(" ".join(written))
+        return cls(text.rstrip(), literals, case == Case.CAPITALS, accelerator, escapes)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the model's output can stand as it is, unless it makes up a literal."""
+        return not (self.literals or self.is_in_capitals or self.accelerator or self.escapes)
 
     def hiding(self, indices: Iterable[int]) -> "Sentence":
         """Literals whose order matters are hidden together. A term always stays in view."""
-        chosen = [self.literals[index] for index in indices]
+        chosen = {self.literals[index] for index in indices}
         tags = any(each.kind == Kind.TAG for each in chosen)
         in_turn = any(each.is_filled_in_turn for each in chosen)
         hidden = {
@@ -72,7 +92,7 @@ class Sentence:
         is_free = all(x is literal or x.end < start or x.start > end for x in neighbours)
         around = text[max(start, 0) : start + 1] + text[end - 1 : end]
         if literal.kind != Kind.TAG and is_free and around in _BRACKETS:
-            return Literal(literal.kind, start, end, text[start:end])
+            return Literal(literal.kind, start, end, around[0] + literal.text + around[1])
         return literal
 
     def is_tight(self, index: int) -> tuple[bool, bool]:
@@ -106,6 +126,25 @@ class Sentence:
         return shown.rstrip(), places
 
 
+def with_target_numbers(
+    text: str, literals: Sequence[Literal], direction: Direction
+) -> list[Literal]:
+    return [
+        x._replace(text=localised(text, x.start, x.end, *direction)) if x.kind == Kind.NUMBER else x
+        for x in literals
+    ]
+
+
+def _without_accelerator(stretches: list[str]) -> tuple[list[str], str]:
+    """A sentence has one at most. In a long one, only a mark before a capital is one."""
+    text = " ".join(stretches)
+    if (found := _ACCELERATOR.search(text)) and text.count(found[0]) == 1:
+        accelerator = text[found.start() : found.end() + 1]
+        if accelerator.isupper() or len(text.split()) <= _LONGEST_LABEL:
+            return [each.replace(found[0], "") for each in stretches], accelerator
+    return stretches, ""
+
+
 def words_around(text: str, wholes: Collection[Span]) -> list[Span]:
     """The text's words, where each of these spans counts as one."""
     words, position = [], 0
@@ -125,11 +164,21 @@ def _closed_up(before: str, after: str, literal: Literal) -> tuple[str, str]:
     return before, f" {after}" if parts_words and is_in_spaced_word(after) else after
 
 
+def _without_unit(number: Literal, term: Literal) -> Literal | None:
+    """The rest of a number, if the term is its unit."""
+    rest = number.text[: term.start - number.end]
+    if number.kind != Kind.NUMBER or term.end < number.end or not regex.search(r"\d\s$", rest):
+        return None
+    return number._replace(end=term.start - 1, text=rest[:-1])
+
+
 def _with_terms(literals: Sequence[Literal], terms: Iterable[Literal]) -> list[Literal]:
-    """A term may hold whole numbers, as "Windows 11" does. Any other literal wins over it."""
+    """A term may hold whole numbers and names, as "Windows 11" does. Other literals win over it."""
     kept = list(literals)
     for term in terms:
         met = [each for each in kept if each.start < term.end and term.start < each.end]
-        if all(x.kind == Kind.NUMBER and term.start <= x.start and x.end <= term.end for x in met):
+        if len(met) == 1 and (number := _without_unit(met[0], term)):
+            kept = [term, *(number if each in met else each for each in kept)]
+        elif all(x.kind in _IN_TERMS and term.start <= x.start and x.end <= term.end for x in met):
             kept = [term, *(each for each in kept if each not in met)]
     return sorted(kept, key=lambda each: each.start)

@@ -21,7 +21,8 @@ seeded = settings(
 # None holds another, so each can be counted as a substring.
 LITERALS = [
     *("%s", "%d", "%1$s", "{name}", "{n, plural, one {# x} other {# y}}", "$HOME", "${path}"),
-    *("https://example.org/a?x=y", "anna@example.net", "🎉", "👩‍🔬", "🇩🇪", "4827", "3,650.95"),
+    *("https://example.org/a?x=y", "anna@example.net", "🎉", "👩‍🔬", "🇩🇪", "4827", "1:02:35"),
+    *("-16 °C", "#tag", "/etc/hosts", "--dry-run", "東京"),
 ]
 words = st.sampled_from(
     [

@@ -8,7 +8,8 @@ from fairseq_mnmt.decoding.text.casing import Case, Recaser, case_of, in_capital
 from fairseq_mnmt.decoding.text.invisible import as_read
 from fairseq_mnmt.decoding.text.literals import find_literals
 from fairseq_mnmt.decoding.text.sentence import Sentence
-from fairseq_mnmt.decoding.text.sentences import lay_out
+from fairseq_mnmt.decoding.text.sentences import join_line, split_line
+from fairseq_mnmt.languages import Direction
 
 LITERALS = {
     "placeholder": [
@@ -23,8 +24,22 @@ LITERALS = {
         "https://de.wikipedia.org/wiki/Köln_(Stadt)",
     ],
     "emoji": ["🙂", "👍🏽", "👩‍👩‍👧", "🇩🇪", "❤️", "1️⃣", "©"],
-    "number": ["7", "4827", "1,250.75", "-5", "€20", "50%", "2026-12-29", "4th", "A4", "१२३"],
+    "number": [
+        *("7", "4827", "1,250.75", "-5", "€20", "50%", "2026-12-29", "4th", "A4", "१२३", "20 €"),
+        *("US$ 5", "$5-$10", "15 %", "-12 °C", "2.5 kg", "120 km/h", "3–4 m", "3 × 4 cm", "1 1/2"),
+        *("1:02:35", "9:30 am", "1 299,50 Kč", "20,- €", "%50", "1.5e-10", "CO₂", "8 GB"),
+    ],
+    "identifier": [
+        *("#summer_dog", "#Köln2030", "@sam_k", "@a.b@example.social", "/etc/hosts", "~/a/b.txt"),
+        *(r"C:\Temp\new.txt", r"C:\Program Files\App", r"\\host\share", "../run.sh", "src/main.py"),
+        *("example.org", "shop.example.co.uk/a?b=1", "--dry-run", "--out=/tmp/x", "user_name"),
+        "AT&T",
+    ],
 }
+
+
+def split(line, language):
+    return split_line(line, find_literals(line, language), language)
 
 
 @pytest.mark.parametrize("frame", ["{}", "It is {}.", "It ({}), too", "这是{}。"])
@@ -36,7 +51,11 @@ def test_literals_are_found_whole(kind, frame):
 
 
 @pytest.mark.parametrize(
-    "text", ["a < b and c > d", "Tom & Jerry; so", "a % of it", "caf&eacute;", "at: home", "3月"]
+    "text",
+    [
+        *("a < b and c > d", "Tom & Jerry; so", "a % of it", "caf&eacute;", "at: home", "3月"),
+        *("and/or", "e.g. so", "z.B. das", "f.eks. en", "so -- and", "Hin- und -rückweg", "C# too"),
+    ],
 )
 def test_ordinary_text_has_none(text):
     assert not find_literals(text)
@@ -56,23 +75,60 @@ def test_ordinary_text_has_none(text):
         ("en", "[<b>One.</b>] [<i>Two.] [Three.</i>]"),
         ("en", "<p>[One]<br>[Two]</p><li>%s</li>"),
         ("en", "[It is fun.] 🎉"),
+        ("de", "[Sie steht im 2. Stock.] [Er ist 20.] [Er hat die Nummer 10.] [Kinder lachen.]"),
+        ("de", "1. [Es war 1990.] [Kinder feiern Annas 10. Geburtstag am 3. 5. 2020 hier.]"),
+        ("cs", "[Stojí ve 3. patře.] [Je mu 20.] [Karel IV. zemřel.]"),
+        ("tr", "[Adam 3. katta.] [II. Mehmet ve 2. Dünya Savaşı.]"),
+        ("nb", "[Han kom 3. mai.] [Ja.]"),
+        ("hu", "[A 3. emeleten 2020. május óta.] [Igen.]"),
+        ("en", "[It is 3.] [It ends at 5 p.m.] [It starts at 9 a.m. today.]"),
+        ("en", '"[One.] [Two.]" ([Three.] [Four.]) “[Five.]”'),
+        ("en", "'[One's here.] [Two.]'"),
+        ("en", '[He said "One.] [Two," and left.] ["Why?" she asked.]'),
+        ("en", '[We saw "Stop! Or Go" twice (see p. 5. It helps) today.]'),
+        ("de", "„[Eins.] [Zwei.]“ »[Drei.] [Vier.]«"),
+        ("fr", "« [Un.] [Deux !] » [Trois.]"),
+        ("zh", "[他说：“你好。][我很好。]”[然后走了。]"),
+        ("km", "[ខ្ញុំទៅ។] [គាត់នៅ ។ល។ ផ្ទះ៕][គាត់]"),
+        ("bo", "[ང་འགྲོ།] [ཁོ་ཡོད། །][ཁོ་ཡོད།]"),
+        ("en", r"[One.]\n[Two\nwords.]&nbsp;[Three.]"),
         ("en", " * * * "),
         ("en", "https://example.org 2031 {name}"),
     ],
 )
 def test_sentences_are_cut_out_and_the_rest_is_kept(language, marked):
-    layout = lay_out(marked.replace("[", "").replace("]", ""), language)
-    sentences = [f"[{each.text}]" for each in layout.sentences]
-    assert "".join(map(str.__add__, layout.gaps, [*sentences, ""])) == marked
+    excerpts = split(marked.replace("[", "").replace("]", ""), language)
+    assert "".join(f"[{x.text}]" if n % 2 else x.text for n, x in enumerate(excerpts)) == marked
 
 
-def test_sentences_are_joined_as_the_target_is_written():
-    assert (
-        lay_out(" One. Two.\nThree.", "en").join(["一。", "二。", "三。"], "zh")
-        == " 一。二。\n三。"
-    )
-    assert lay_out("一。二。", "zh").join(["One.", "Two."], "en") == "One. Two."
-    assert lay_out("One. Two.", "en").join(["看 www.a.org", "二。"], "ja") == "看 www.a.org 二。"
+@pytest.mark.parametrize("language", ["en", "zh"])
+def test_a_line_of_any_length_is_cut_as_a_short_one_is(language):
+    sentence = {"en": 'Dr. Li said "no" at 5 p.m. today.', "zh": "他说“不”了。"}[language]
+    assert [x.text for x in split(f"{sentence} " * 700, language)[1::2]] == [sentence] * 700
+
+
+@pytest.mark.parametrize("unit", ["so, and ", "so 1,250.75 kg ", "狗", "so<b>", "é{a}", "e\u0301"])
+def test_a_sentence_that_never_ends_is_cut_but_no_literal_is(unit):
+    line = unit * 3000
+    excerpts = split(line, "en")
+    assert "".join(x.text for x in excerpts) == line
+    assert [y.text for x in excerpts for y in x.literals] == [x.text for x in find_literals(line)]
+    for text, literals in excerpts:
+        assert all(text[x.start : x.end] == x.text for x in literals)
+        assert len(text) - sum(len(x.text) - 1 for x in literals) <= 2000
+
+
+@pytest.mark.parametrize(
+    ("line", "source", "sentences", "target", "joined"),
+    [
+        (" One. Two.\nThree.", "en", ["一。", "二。", "三。"], "zh", " 一。二。\n三。"),
+        ("一。二。", "zh", ["One.", "Two."], "en", "One. Two."),
+        ("“一。”“二。”", "zh", ["One.", "Two."], "en", "“One.” “Two.”"),
+        ("One. Two.", "en", ["看 www.a.org", "二。"], "ja", "看 www.a.org 二。"),
+    ],
+)
+def test_sentences_are_joined_as_the_target_is_written(line, source, sentences, target, joined):
+    assert join_line([x.text for x in split(line, source)[::2]], sentences, target) == joined
 
 
 @pytest.mark.parametrize(
@@ -125,7 +181,7 @@ def test_words_get_the_case_that_the_vocabulary_knows(language, text):
     ],
 )
 def test_hidden_literals_leave_no_trace(text, shown):
-    (passage,) = lay_out(text, "en").sentences
-    sentence = Sentence.of(passage, Recaser(small_vocabulary().shared, "en"), None)
+    recaser = Recaser(small_vocabulary().shared, "en")
+    sentence = Sentence.of(split(text, "en")[1], Direction("en", "de"), recaser, None)
     assert sentence.shown == text
     assert sentence.hiding(range(len(sentence.literals))).shown == shown

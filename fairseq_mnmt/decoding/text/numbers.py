@@ -32,18 +32,18 @@ _UNIT = rf"""
       | -?(?:{_MEASURE}) )
     (?: /(?:{_MEASURE}) )? (?! (?<=[%$])[{{(%@_] | [\p{{Latin}}\d] | ['’]\p{{Latin}} )
 """
-# Also a range, a time, a date, and a code with a few letters, such as A4 or 4th.
+# Also a time, a date, and a code with a few letters, such as A4 or 4th.
+_AMOUNT = rf"""
+    (?: (?<!{IN_SPACED_WORD}|[-%°]) {_SIGN} )?
+    (?: (?<!\p{{Latin}}) (?:{_CURRENCY}) {_SPACE}? {_SIGN}? | \p{{Sc}} | %(?=\d\d)
+      | (?<![\p{{Latin}}\d]) [A-Za-z]{{1,3}} | (?<!\S)\. )?
+    (?<!{_DIGIT}) (?: \d{{1,3}} (?: {_SPACE}\d{{3}}(?!\d) )++ | {_DIGIT}++ )
+    (?: (?: [.,:/⁄'’°٫٬\u00a0\u202f] | [eE][-+] | [A-Za-z]{{1,3}} | [ ](?=\d/\d|[¼-¾]) )
+        {_DIGIT}++ )*+
+    (?: (?:[.,][-–])? (?:{_UNIT}) | [A-Za-z]{{1,3}}(?!\p{{Latin}}) | ° )?
+"""
 NUMBER = rf"""
-    (?P<amount>
-        (?: (?<!{IN_SPACED_WORD}|[-%°]) {_SIGN} )?
-        (?: (?<!\p{{Latin}}) (?:{_CURRENCY}) {_SPACE}? {_SIGN}? | \p{{Sc}} | %(?=\d\d)
-          | (?<![\p{{Latin}}\d]) [A-Za-z]{{1,3}} | (?<!\S)\. )?
-        (?<!{_DIGIT}) (?: \d{{1,3}} (?: {_SPACE}\d{{3}}(?!\d) )++ | {_DIGIT}++ )
-        (?: (?: [.,:/⁄'’°٫٬\u00a0\u202f] | [eE][-+] | [A-Za-z]{{1,3}} | [ ](?=\d/\d|[¼-¾]) )
-            {_DIGIT}++ )*+
-        (?: (?:[.,][-–])? (?:{_UNIT}) | [A-Za-z]{{1,3}}(?!\p{{Latin}}) | ° )?
-    )
-    (?: (?: [-–—~×] | {_SPACE}[-–×]{_SPACE} ) (?&amount) )*+
+    {_AMOUNT} (?: (?: [-–—~×] | {_SPACE}[-–×]{_SPACE} ) {_AMOUNT} )*+
     (?: (?<=\d)[{MYRIADS}{_MONTHS}] (*SKIP)(*FAIL) )?
 """
 # The languages in which a unit's symbol is a common word.

@@ -147,7 +147,7 @@ def find_literals(
         return literals
     offsets = [0, *(each.end for each in literals)]
     literals += [
-        Literal(Kind.UNREAD, *found.span(), found[0]).moved(offset)
+        Literal(Kind.UNREAD, found.start(), found.end(), found[0]).moved(offset)
         for offset, stretch in zip(offsets, between(text, literals), strict=True)
         for found in unread.finditer(stretch)
     ]

@@ -223,6 +223,6 @@ def _names(symbol: str, language: str) -> regex.Pattern[str]:
 def _units() -> dict[str, list[str]]:
     """CLDR's ids of the units that each symbol may stand for."""
     units: dict[str, list[str]] = {}
-    for unit in Locale("en").unit_display_names:
+    for unit in map(str, Locale("en").unit_display_names):
         units.setdefault(format_unit(1, unit, "short", locale="en").strip("1 "), []).append(unit)
     return units

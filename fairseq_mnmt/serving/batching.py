@@ -22,6 +22,7 @@ Rows = list[list[str]]  # each line's best translations
 
 _SHORT = 500  # characters in a request
 _CHARACTERS_AT_ONCE = 20_000  # So that one busy direction does not hold up the others for long.
+_LONG_OUTPUT = 256  # pieces
 _PATIENCE = 0.5  # seconds
 _MOST_THREADS = 4096  # Never to be reached: the server's queue limit is what bounds them.
 
@@ -139,10 +140,13 @@ class _SteppedDecoder:
 
     def search(self, batches: Sequence[SearchBatch], search: Search) -> list[list[Hypothesis]]:
         run, start = self._run, time.monotonic()
-        size = self._decoder.workers if run.turns else len(batches)
         deadline, run.deadline = run.deadline, math.inf
-        steps = (run.step(self._decoder.search, x, search) for x in _cut(batches, size))
-        found = [row for step in steps for row in step]
+        parts = [batches]
+        if run.turns:
+            # The longest come first. They take seconds, so they leave a core to short requests.
+            long, cores = sum(x.limit > _LONG_OUTPUT for x in batches), self._decoder.workers
+            parts = [*_cut(batches[:long], cores - 1), *_cut(batches[long:], cores)]
+        found = [row for part in parts for row in run.step(self._decoder.search, part, search)]
         # A search takes what its size and the model need. All the rest may take as long again.
         run.deadline = deadline + 2 * (time.monotonic() - start)
         return found

@@ -5,7 +5,7 @@ import pytest
 from made_once import made_once
 from models_for_tests import VOCAB_SIZE, train_to_fluency
 
-from fairseq_mnmt.cli.getting_started.doctor import Health, check_extensions
+from fairseq_mnmt.cli.doctor import OK, check_extensions
 from fairseq_mnmt.cli.main import main
 from fairseq_mnmt.corpus.generated import PAIRS, write_corpus
 
@@ -23,7 +23,7 @@ def corpora():
 @pytest.fixture(scope="session")
 def fairseq_extensions():
     """For a test that runs one of fairseq's own tasks."""
-    if check_extensions().health is not Health.OK:
+    if check_extensions().health != OK:
         pytest.skip("needs fairseq's compiled extensions; `mnmt doctor` says how to add them")
 
 

@@ -1,6 +1,6 @@
-"""`mnmt info`."""
+"""The commands that describe a model or a data folder: `mnmt info` and `mnmt vectors`."""
 
-from argparse import ArgumentParser, Namespace
+import logging
 from collections.abc import Collection, Sequence, Sized
 from dataclasses import dataclass, fields
 from datetime import timedelta
@@ -14,28 +14,53 @@ from fairseq_mnmt.data.budget import MOST_ROWS, format_budget
 from fairseq_mnmt.data.store import MANIFEST, Store, StoredTable
 from fairseq_mnmt.data.vocabulary import Vocabulary
 from fairseq_mnmt.errors import MOST_LISTED, MnmtError, listed
-from fairseq_mnmt.flags import spell
+from fairseq_mnmt.flags import REQUIRED, flag, spell
 
 if TYPE_CHECKING:
     from fairseq_mnmt.checkpoints.summary import ModelSummary
     from fairseq_mnmt.models.network import Network
 
+logger = logging.getLogger(__name__)
+
 Facts = dict[str, str]
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("path", type=Path, metavar="MODEL|DATA", help="a model or a data folder")
-    parser.add_argument(
-        "--all", action="store_true", help="list every language, direction and corpus"
-    )
+@dataclass(frozen=True, kw_only=True)
+class InfoOptions:
+    path: Path = flag(REQUIRED, "a model or a data folder", names="MODEL|DATA")
+    all: bool = flag(False, "list every language, direction and corpus")
 
 
-def run(args: Namespace) -> None:
-    page = _Page(args.all)
-    if (args.path / MANIFEST).exists():
-        _print_data(Store(args.path), page)
+@dataclass(frozen=True, kw_only=True)
+class VectorsOptions:
+    model: Path = flag(REQUIRED, "a checkpoint, a --save-dir or an export", names="MODEL")
+    destdir: Path | None = flag(None, "also write the table, a heat map and a 2-D plot here", "DIR")
+
+
+def run_vectors(options: VectorsOptions) -> None:
+    from fairseq_mnmt.decoding.translator import Translator
+    from fairseq_mnmt.evaluation.report.facts import distance_table
+    from fairseq_mnmt.evaluation.report.folder import write_vectors
+    from fairseq_mnmt.evaluation.report.formats import plain
+
+    summary = Translator.load(options.model, device="cpu").model.summary
+    if len(summary.language_vectors) < 2:
+        raise MnmtError(
+            f"{options.model} ({summary.arch}) has no language vectors to compare. "
+            "Models of mnmt_prepend, mnmt_emb and mnmt_cpg with several languages have them."
+        )
+    print(plain(distance_table(summary.language_vectors, summary.arch)))
+    if options.destdir:
+        write_vectors(summary.language_vectors, summary.arch, options.destdir)
+        logger.info(f"Wrote the table, heat-map.svg and plot.svg to {options.destdir}")
+
+
+def run_info(options: InfoOptions) -> None:
+    page = _Page(options.all)
+    if (options.path / MANIFEST).exists():
+        _print_data(Store(options.path), page)
     else:
-        _print_model(args.path, page)
+        _print_model(options.path, page)
     if page.is_shortened:
         print("\nThis is a summary. Add --all to see everything.")
 
@@ -81,21 +106,18 @@ def _lines(table: StoredTable) -> int:
 
 
 def _print_model(path: Path, page: _Page) -> None:
-    # These import torch, which a data folder has no need of.
-    from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
-    from fairseq_mnmt.checkpoints.save_dir import checkpoint_of, checkpoints_in
-    from fairseq_mnmt.checkpoints.summary import ModelSummary
-    from fairseq_mnmt.decoding.translator import Translator, is_model
+    from fairseq_mnmt.decoding.translator import Translator, is_export, is_model
 
-    if path.is_file() or len(checkpoints_in(path)) == 1:
-        checkpoint = Checkpoint.load(checkpoint_of(path))
-        network = checkpoint.network()
-        summary, details = ModelSummary.of(checkpoint, network), _network_facts(network, page)
-    elif is_model(path) or not path.is_dir():
-        summary, details = Translator.load(path, device="cpu").model.summary, {}
-    else:
+    if path.is_dir() and not is_model(path):
         raise MnmtError(f"{path} is neither a model nor a folder made by `mnmt prepare`.")
-    _print_facts(_model_facts(summary, page) | details)
+    model = Translator.load(path, device="cpu").model
+    facts = _model_facts(summary := model.summary, page)
+    if not is_export(path):  # An export does without torch.
+        from fairseq_mnmt.decoding.checkpoint_models import Ensemble
+
+        networks = model.networks(min(model.directions)) if isinstance(model, Ensemble) else ()
+        facts |= _network_facts(networks[0], page) if len(networks) == 1 else {}
+    _print_facts(facts)
     if budget := summary.card.budget:
         print("\n" + format_budget(budget, whole=page.fits(budget, MOST_ROWS)))
 

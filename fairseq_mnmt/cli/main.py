@@ -6,7 +6,6 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
-from keyword import iskeyword
 from types import ModuleType
 from typing import Any
 
@@ -34,15 +33,17 @@ COMMANDS = {
 
 
 # The module of each command that does not have one of its own name.
-_MODULES = {"score-pairs": "translate"}
+_MODULES = {
+    "add-language": "checkpoints",
+    "average": "checkpoints",
+    "import": "checkpoints",
+    "vectors": "info",
+    "score-pairs": "translate",
+}
 
 
 def module_of(command: str) -> ModuleType:
-    return import_module(f"fairseq_mnmt.cli.{_MODULES.get(command, _identifier(command))}")
-
-
-def _identifier(command: str) -> str:
-    return command.replace("-", "_") + "_" * iskeyword(command)
+    return import_module(f"fairseq_mnmt.cli.{_MODULES.get(command, command)}")
 
 
 def command_of(name: str) -> tuple[Callable[[Any], None], type]:

@@ -10,7 +10,7 @@ import torch
 from parts import PARTS
 from workshop import Workshop
 
-from fairseq_mnmt.cli.getting_started.doctor import Health, check_extensions
+from fairseq_mnmt.cli.doctor import OK, check_extensions
 
 
 def processor() -> str:
@@ -30,7 +30,7 @@ def main() -> None:
         parser.error(f"--only: {', '.join(unknown)} is not one of {', '.join(PARTS)}")
     if not (args.corpus / "train.en").is_file():
         parser.error(f"{args.corpus} has no train.en; examples/multi30k/download.sh fetches it")
-    if (extensions := check_extensions()).health is not Health.OK:
+    if (extensions := check_extensions()).health != OK:
         parser.error(f"the benchmark needs fairseq's compiled extensions. {extensions.remedy}")
 
     capability = torch.backends.cpu.get_cpu_capability()

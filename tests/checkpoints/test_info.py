@@ -71,4 +71,4 @@ def test_a_small_model_is_shown_whole(info, tmp_path):
 
 def test_an_error_lists_few_of_many_directions(model):
     with pytest.raises(MnmtError, match=r"It has x00-x00, .* x00-x19 and 880 more\.$"):
-        Translator.load(model)._model.require(Direction("de", "en"))
+        Translator.load(model).model.require(Direction("de", "en"))

@@ -4,8 +4,7 @@ import shlex
 
 import pytest
 
-from fairseq_mnmt.cli.getting_started import commands
-from fairseq_mnmt.cli.getting_started.demo import Demo
+from fairseq_mnmt.cli import demo
 from fairseq_mnmt.cli.main import main
 from fairseq_mnmt.errors import MnmtError
 
@@ -18,24 +17,23 @@ def test_refuses_a_folder_that_holds_other_files(tmp_path, capsys):
 
 
 def test_running_again_removes_only_what_the_demo_wrote(tmp_path):
-    demo = Demo(tmp_path)
-    demo._clear()
-    demo.save_dir.mkdir()
-    demo.model.touch()
+    demo._clear(tmp_path)
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model/checkpoint_last.pt").touch()
     (tmp_path / "my_model").mkdir()
-    demo._clear()
-    assert not demo.save_dir.exists()
+    demo._clear(tmp_path)
+    assert not (tmp_path / "model").exists()
     assert (tmp_path / "my_model").exists()
 
 
 def test_a_command_to_paste_has_a_path_unless_the_shell_finds_it(monkeypatch, tmp_path):
-    script = commands.find_script("mnmt")
+    script = demo._script("mnmt")
     monkeypatch.setenv("PATH", str(script.parent))
-    assert commands.as_typed(["mnmt", "info", "a b"]) == "mnmt info 'a b'"
+    assert demo._as_typed("mnmt", "info", "a b") == "mnmt info 'a b'"
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert shlex.split(commands.as_typed(["mnmt", "info"])) == [str(script), "info"]
+    assert shlex.split(demo._as_typed("mnmt", "info")) == [str(script), "info"]
 
 
 def test_a_failed_command_names_its_log_and_quotes_the_cause(tmp_path):
     with pytest.raises(MnmtError, match=r"train\.log ends: .*invalid choice: 'nonsense'"):
-        commands.train(["mnmt", "nonsense"], updates=1, log=tmp_path / "train.log")
+        demo._train("mnmt", "nonsense", log=tmp_path / "train.log")

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from fairseq_mnmt.cli.getting_started import doctor
-from fairseq_mnmt.cli.getting_started.doctor import Health
+from fairseq_mnmt.cli import doctor
+from fairseq_mnmt.cli.doctor import NOTE, OK, PROBLEM
 from fairseq_mnmt.cli.main import main
 
 
@@ -38,7 +38,7 @@ def test_pip_from_24_1_gets_a_note(monkeypatch, version, health):
 def test_a_library_that_is_too_old_comes_with_the_command_that_mends_it(monkeypatch):
     pretend_installed(monkeypatch, sacrebleu="1.5.1", pip="25.0")
     finding = doctor.check_libraries()
-    assert finding.health is Health.PROBLEM
+    assert finding.health == PROBLEM
     assert "found 1.5.1" in finding.detail
     older_pip, install = finding.remedy.split(" && ")
     assert older_pip.endswith("'pip<24.1'") and "pip install 'sacrebleu" in install
@@ -54,7 +54,7 @@ def test_a_hook_from_another_version(monkeypatch):
 )
 def test_an_unsupported_python(monkeypatch, limit, version):
     monkeypatch.setattr(doctor, limit, version)
-    assert doctor.check_python().health is Health.PROBLEM
+    assert doctor.check_python().health == PROBLEM
 
 
 @pytest.mark.parametrize("is_compiled", [True, False])
@@ -65,7 +65,7 @@ def test_says_which_kind_of_fairseq_and_mends_it_in_kind(tmp_path, monkeypatch, 
         (tmp_path / f"fairseq/libbleu{EXTENSION_SUFFIXES[0]}").touch()
     monkeypatch.syspath_prepend(tmp_path)
     finding = doctor.check_extensions()
-    assert finding.health is (Health.OK if is_compiled else Health.NOTE)
+    assert finding.health == (OK if is_compiled else NOTE)
     assert finding.remedy.endswith("--no-cache-dir fairseq==0.12.2") != is_compiled
     assert "READTHEDOCS" not in finding.remedy
 
@@ -85,7 +85,7 @@ def test_a_library_that_fails_or_crashes_on_import(tmp_path, monkeypatch, name, 
     (tmp_path / f"{name}.py").write_text(module)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     finding = getattr(doctor, f"check_{name}")()
-    assert (finding.health, finding.detail) == (Health.PROBLEM, detail)
+    assert (finding.health, finding.detail) == (PROBLEM, detail)
     assert f"--force-reinstall --no-deps --no-cache-dir {name}==" in finding.remedy
 
 
@@ -97,15 +97,15 @@ def install_plugins(folder, monkeypatch, **modules):
         (record / "METADATA").write_text(f"Name: {name}\nVersion: 1.0\n")
         (record / "entry_points.txt").write_text(f"[fairseq_mnmt]\n{name} = {name}\n")
     monkeypatch.syspath_prepend(folder)
-    monkeypatch.setenv("PYTHONPATH", f"{folder}:{Path(doctor.__file__).parents[3]}")
+    monkeypatch.setenv("PYTHONPATH", f"{folder}:{Path(doctor.__file__).parents[2]}")
 
 
 def test_each_plugin_is_listed_and_tried_in_another_process(tmp_path, monkeypatch):
     install_plugins(tmp_path, monkeypatch, broken="import not_there", sound="print('hello')")
     broken, sound = doctor.check_plugins()
-    assert broken.health is Health.PROBLEM
+    assert broken.health == PROBLEM
     assert broken.detail.startswith("broken 1.0") and "No module named 'not_there'" in broken.detail
-    assert (sound.health, sound.detail) == (Health.OK, "sound 1.0 (sound)")
+    assert (sound.health, sound.detail) == (OK, "sound 1.0 (sound)")
     assert "sound" not in sys.modules
 
 
@@ -113,21 +113,21 @@ def test_plugins_that_work_only_apart_are_a_problem(tmp_path, monkeypatch):
     clash = "import sys; assert 'first' not in sys.modules, 'the name is taken'"
     install_plugins(tmp_path, monkeypatch, first="", second=clash)
     *alone, together = doctor.check_plugins()
-    assert [finding.health for finding in alone] == [Health.OK, Health.OK]
-    assert together.health is Health.PROBLEM and "the name is taken" in together.detail
+    assert [finding.health for finding in alone] == [OK, OK]
+    assert together.health == PROBLEM and "the name is taken" in together.detail
 
 
 @pytest.mark.parametrize(
     ("outcome", "health", "remedy"),
     [
-        ((True, ""), Health.OK, ""),
-        ((False, "Library libcublas.so.12 is not found"), Health.NOTE, "nvidia/cublas/lib"),
+        ((True, ""), OK, ""),
+        ((False, "Library libcublas.so.12 is not found"), NOTE, "nvidia/cublas/lib"),
     ],
 )
 def test_a_gpu_is_also_tried_with_ctranslate2(monkeypatch, outcome, health, remedy):
     outcomes = {doctor._TRY_CTRANSLATE2: outcome, doctor._TRY_GPUS: (True, "A100 with 80 GiB")}
     monkeypatch.setattr(doctor, "_try", lambda code, *_: outcomes.get(code, (True, "")))
     (finding,) = [each for each in doctor.examine() if each.subject == "decoding"]
-    assert finding.health is health and outcome[1] in finding.detail and remedy in finding.remedy
+    assert finding.health == health and outcome[1] in finding.detail and remedy in finding.remedy
     del outcomes[doctor._TRY_GPUS]
     assert "decoding" not in [each.subject for each in doctor.examine()]

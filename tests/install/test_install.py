@@ -20,10 +20,10 @@ SHORT_DEMO = """
 import sys
 from fairseq_mnmt.cli.main import main
 from fairseq_mnmt.corpus import generated
-from fairseq_mnmt.cli.getting_started import demo
+from fairseq_mnmt.cli import demo
 generated.HELD_OUT_LINES = 2
-demo.TRAINING_FLAGS["--max-update"] = "2"
-demo._SAMPLE_DIRECTIONS = demo._SAMPLE_DIRECTIONS[-1:]
+demo._UPDATES = 2
+del demo._SAMPLES["en", "de"]
 sys.exit(main(["demo"]))
 """
 
@@ -138,7 +138,7 @@ def test_demo_runs_from_a_wheel_beside_a_clone(tmp_path, clone, sources):
         ["fairseq-train", "mnmt-demo/data"],
         ["mnmt", "evaluate"],
     ]
-    assert "2/2 updates" in done.stderr
+    assert "The log is in mnmt-demo/train.log" in done.stderr
     assert "num_updates" not in done.stdout + done.stderr
     assert "num_updates" in (clone.parent / "mnmt-demo/train.log").read_text()
     assert (clone.parent / "mnmt-demo/report/results.json").exists()

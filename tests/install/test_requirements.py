@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from fairseq_mnmt.cli.getting_started import doctor
+from fairseq_mnmt.cli import doctor
 
 PYPROJECT = Path(__file__).resolve().parents[2] / "pyproject.toml"
 PROJECT = tomllib.loads(PYPROJECT.read_text(encoding="utf-8"))["project"]

@@ -1,0 +1,119 @@
+"""The commands that write a new checkpoint: `mnmt average`, `add-language` and `import`.
+
+They import torch only when they run, so that --help need not wait for it.
+"""
+
+import shlex
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Annotated
+
+from fairseq_mnmt.checkpoints.save_dir import checkpoint_of
+from fairseq_mnmt.corpus.text import read_lines
+from fairseq_mnmt.data.preparation import read_parallel
+from fairseq_mnmt.data.subwords import MAX_SIZE, MIN_SIZE, train_segmenter
+from fairseq_mnmt.errors import MnmtError, listed, needing
+from fairseq_mnmt.files import new_file
+from fairseq_mnmt.flags import REQUIRED, Names, Paths, as_repeated, flag
+from fairseq_mnmt.languages import Direction, parse_code, parse_directions, resolve_language
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutputOptions:
+    output: Path = flag(REQUIRED, "the checkpoint to write")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AverageOptions(OutputOptions):
+    models: Paths = flag(
+        REQUIRED,
+        "checkpoints, such as DIR/checkpoint_1_*.pt; a --save-dir counts as one",
+        names="MODEL",
+        nargs="+",
+    )
+
+
+def run_average(options: AverageOptions) -> None:
+    from fairseq_mnmt.checkpoints.average import average
+    from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
+
+    with new_file(options.output):
+        checkpoints = [Checkpoint.load(checkpoint_of(path)) for path in options.models]
+        average(checkpoints, options.output)
+    updates = listed(sorted(checkpoint.updates for checkpoint in checkpoints))
+    print(f"Wrote {options.output}, the mean of updates {updates}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AddLanguageOptions(OutputOptions):
+    model: Path = flag(REQUIRED, "a checkpoint or a --save-dir", names="MODEL")
+    language: str = flag(REQUIRED, "the new language's code", names="LANGUAGE")
+    text: Path = flag(REQUIRED, "lines in that language, to learn its pieces from")
+    vocab_size: int = flag(4000, "how many pieces it gets", least=MIN_SIZE, most=MAX_SIZE)
+    like: str | None = flag(None, "a related language to start from", "LANGUAGE")
+    parallel: Annotated[list[str], as_repeated] | None = flag(
+        None,
+        "start its pieces like their translations in a language of the model: en corpus/train",
+        ("LANGUAGE", "PREFIX"),
+        nargs=2,
+    )
+
+
+def run_add_language(options: AddLanguageOptions) -> None:
+    from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
+    from fairseq_mnmt.checkpoints.extend import add_language, check_new
+
+    language, parallel = parse_code(options.language), None
+    with new_file(options.output):
+        checkpoint = Checkpoint.load(checkpoint_of(options.model))
+        check_new(checkpoint, language, options.like)
+        segmenter = train_segmenter(read_lines(options.text), options.vocab_size)
+        if options.parallel:
+            (code, prefix), card = options.parallel, checkpoint.card
+            partner = resolve_language(code, card.languages, "for --parallel, the model")
+            segmenters = (segmenter, card.vocabulary.of(partner))
+            parallel = partner, read_parallel(prefix, Direction(language, partner), segmenters)
+        add_language(checkpoint, language, segmenter, options.like, options.output, parallel)
+
+    output = shlex.quote(str(options.output))
+    print(f"Wrote {output}, in which {language} has {len(segmenter):,} pieces. To train it:")
+    print(f"  mnmt prepare --vocab-from {output} --lang-pairs ... --destdir DATA")
+    print(
+        f"  fairseq-train DATA --user-dir fairseq_mnmt --task mnmt --finetune-from-model {output} "
+        f"--train-only {language} --max-update N --save-dir DIR"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImportOptions(OutputOptions):
+    model: str = flag(REQUIRED, "such as facebook/nllb-200-distilled-600M", names="NAME_OR_FOLDER")
+    languages: Names = flag((), "keep only these (default: all)", "LIST")
+    keep_pieces_of: Paths = flag(
+        (),
+        "make the vocabulary smaller: keep what this text needs, and every single character",
+        "FILE",
+        nargs="+",
+    )
+    encoding: str | None = flag(None, "of those files, if it is not UTF-8")
+    lang_pairs: str = flag("", "what it was trained on, if you know", "PAIRS")
+
+
+def run_import(options: ImportOptions) -> None:
+    languages = list(map(parse_code, options.languages))
+    pairs, paths = parse_directions(options.lang_pairs), options.keep_pieces_of
+    for path in paths:
+        if path.is_file() and not any(map(str.strip, read_lines(path, options.encoding))):
+            raise MnmtError(f"--keep-pieces-of: {path} has no text.")
+    text = chain.from_iterable(read_lines(path, options.encoding) for path in paths)
+    with needing("transformers", "mnmt import"):
+        from fairseq_mnmt.checkpoints.pretrained.conversion import import_model
+    with new_file(options.output):
+        card = import_model(
+            options.model, options.output, languages, pairs, text if paths else None
+        )
+
+    print(f"Wrote {shlex.quote(str(options.output))} from {card.pretrained}.")
+    print(f"It has {len(card.vocabulary.shared):,} pieces, and {listed(card.languages)}.")
+    if paths:
+        print("Words beyond that text are now spelled in smaller pieces, and translate less well.")

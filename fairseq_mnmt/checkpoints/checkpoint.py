@@ -32,12 +32,17 @@ class Checkpoint:
 
     @classmethod
     def load(cls, path: str | Path) -> "Checkpoint":
-        """Tensors are memory-mapped, so this is quick for a file of any size."""
+        """Every byte is checked, once in a process. Tensors are memory-mapped."""
         path = Path(path)
         try:
             return cls._open(path)
         except file.DamagedError as error:
             raise MnmtError(f"{error} {cls._way_out(path)}") from None
+
+    @classmethod
+    def peek(cls, path: Path) -> "Checkpoint":
+        """For its flags and history alone: quick at any size, since no checksum is read."""
+        return cls._open(path, verify=False)
 
     @classmethod
     def untrained(cls, path: Path, arch: str, options: Mapping[str, Any]) -> "Checkpoint":
@@ -57,8 +62,8 @@ class Checkpoint:
         return cls(path, state | {"extra_state": {"previous_training_time": 0.0}})
 
     @classmethod
-    def _open(cls, path: Path) -> "Checkpoint":
-        state = file.read_state(path)
+    def _open(cls, path: Path, verify: bool = True) -> "Checkpoint":
+        state = file.read_state(path, verify)
         if not isinstance(state, dict):
             raise file.not_a_checkpoint(path)
         card = state.get("task_state")
@@ -128,6 +133,16 @@ class Checkpoint:
     @property
     def seed(self) -> int | None:
         return self.state["cfg"].get("common", {}).get("seed")
+
+    @property
+    def score(self) -> float | None:
+        """Its own --best-checkpoint-metric, if it was validated."""
+        return self.state["extra_state"].get("val_loss")
+
+    @property
+    def run(self) -> dict[str, Any]:
+        """What training noted of the run that saved it. Older files lack some entries, or all."""
+        return self.state["extra_state"].get("run", {})
 
     @property
     def is_derived(self) -> bool:

@@ -1,7 +1,9 @@
 """Reading and writing the file itself, and saying what is wrong with one that cannot be read."""
 
+import hashlib
 import warnings
 import zipfile
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +36,7 @@ def not_ours(path: Path) -> MnmtError:
     )
 
 
-def read_state(path: Path) -> Any:
+def read_state(path: Path, verify: bool = True) -> Any:
     """Plain values and memory-mapped tensors. No setting lets the file run code."""
     try:
         with path.open("rb") as file:
@@ -49,6 +51,9 @@ def read_state(path: Path) -> Any:
         raise MnmtError(f"Cannot read {path}: {error.strerror}.") from None
     if ZIP_MAGIC.startswith(start) and not zipfile.is_zipfile(path):
         raise DamagedError(f"{path} is truncated: it ends after {path.stat().st_size:,} bytes.")
+    if verify and start == ZIP_MAGIC:
+        stat = path.stat()
+        _verify(path, (stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
     try:
         with warnings.catch_warnings(action="ignore"):  # about files that are then refused
             return torch.load(path, map_location="cpu", weights_only=True, mmap=True)
@@ -56,13 +61,40 @@ def read_state(path: Path) -> Any:
         raise _diagnosis(path) from None
 
 
-def _diagnosis(path: Path) -> MnmtError:
-    """Go by the words in the pickle, which every format of torch's puts first and uncompressed."""
+@lru_cache  # A command opens one file several times, and it may have gigabytes.
+def _verify(path: Path, _version: tuple[int, ...]) -> None:
+    """torch writes the archive's checksums, but does not read them."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            is_whole = archive.testzip() is None
+    except Exception:  # A changed header can ask for a password, another codec or a bad offset.
+        is_whole = False
+    if not is_whole:
+        raise damaged(path, "its bytes do not match its checksums")
+
+
+def fingerprint(path: Path) -> str:
+    """Tells one checkpoint's tensors from another's, without reading them."""
+    with zipfile.ZipFile(path) as archive:
+        sums = [entry.CRC for entry in archive.infolist() if "/data/" in entry.filename]
+    return hashlib.sha256(repr(sums).encode()).hexdigest()
+
+
+def seems_ours(path: Path) -> bool:
+    """Without opening it as a checkpoint, which a damaged file would not survive."""
+    return b"mnmt_cross_entropy" in _head(path)
+
+
+def _head(path: Path) -> bytes:
+    """It has the pickle's words, which every format of torch's puts first and uncompressed."""
     with path.open("rb") as file:
-        head = file.read(_BYTES_SEARCHED)
-    if b"optimizer_history" not in head:
+        return file.read(_BYTES_SEARCHED)
+
+
+def _diagnosis(path: Path) -> MnmtError:
+    if b"optimizer_history" not in _head(path):
         return not_a_checkpoint(path)
-    if b"mnmt_cross_entropy" not in head:
+    if not seems_ours(path):
         return not_ours(path)
     return damaged(path, "it is unreadable, or holds objects that could run code")
 

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from pathlib import Path
+from random import Random
 
 import fairseq_jobs
 import pytest
@@ -120,3 +121,33 @@ def test_fairseqs_own_loader_runs_no_code(trap):
     """The file might be swapped between our look at it and fairseq's."""
     with pytest.raises(Exception, match="Weights only load failed"):
         load_without_code(str(trap))
+
+
+def test_a_changed_byte_is_noticed_unless_it_changes_nothing(tmp_path):
+    """The archive has padding and dates, which nothing reads."""
+    whole = untrained_checkpoint(tmp_path / "whole.pt")
+    content, expected, noticed = whole.read_bytes(), Checkpoint.load(whole), 0
+    random = Random(1)
+    places = random.sample(range(len(content)), 40)
+    places += random.sample(range(content.index(b"PK\x01\x02"), len(content)), 20)  # its index
+    for place in places:
+        changed = bytearray(content)
+        changed[place] ^= 1 << random.randrange(8)
+        (path := tmp_path / f"{place}.pt").write_bytes(changed)
+        try:
+            opened = Checkpoint.load(path)
+        except MnmtError:
+            noticed += 1
+        else:
+            torch.testing.assert_close(opened.weights, expected.weights, rtol=0, atol=0)
+            assert opened.state["task_state"] == expected.state["task_state"]
+    assert noticed > 30
+
+
+def test_a_file_that_was_whole_is_checked_again_once_it_changes(tmp_path, capsys):
+    path = untrained_checkpoint(tmp_path / "model.pt")
+    weights = max(Checkpoint.load(path).weights.values(), key=torch.numel).numpy().tobytes()
+    path.write_bytes(path.read_bytes().replace(weights, bytes([weights[0] ^ 1]) + weights[1:]))
+    for command in ("info", "translate -s en -t de"):
+        assert main([*command.split(), str(path)]) == 1
+        assert "is damaged: its bytes do not match" in capsys.readouterr().err

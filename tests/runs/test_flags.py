@@ -88,9 +88,9 @@ def test_a_missing_checkpoint_is_an_error(flag):
         parse(f"{TRAIN} {flag} gone.pt")
 
 
-def test_validating_asks_for_the_task_and_the_model():
-    with pytest.raises(MnmtError, match="Add --task mnmt"):
-        parse("--user-dir fairseq_mnmt --path a.pt", options.get_validation_parser)
+def test_validating_asks_for_the_model():
+    with pytest.raises(MnmtError, match=r"a\.pt does not exist"):
+        parse("data --user-dir fairseq_mnmt --path a.pt", options.get_validation_parser)
     with pytest.raises(MnmtError, match="--path"):
         parse("data --task mnmt", options.get_validation_parser)
 
@@ -180,8 +180,7 @@ def test_a_slip_gets_one_line(flags, message):
 def test_a_scheme_is_known_by_its_registration(monkeypatch):
     monkeypatch.setitem(SCHEMES, "lstm", SCHEMES["mnmt_attn"])
     assert parse(f"{TRAIN} --arch lstm").arch == "lstm"
-    with pytest.raises(MnmtError, match="Add --task mnmt"):
-        parse("data --arch lstm")
+    assert parse("data --arch lstm --max-update 1").task == "mnmt"
 
 
 @pytest.mark.parametrize(

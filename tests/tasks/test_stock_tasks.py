@@ -11,7 +11,6 @@ from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq_jobs import Job
 
 import fairseq_mnmt.tasks  # noqa: F401
-from fairseq_mnmt import MnmtError
 
 PLUGIN = ["--user-dir", "fairseq_mnmt"]
 TEXT = "a b c\nc a\n"
@@ -30,9 +29,10 @@ def test_the_default_task_is_taken_when_it_is_typed(make_parser, task):
 
 
 @pytest.mark.parametrize("make_parser", PARSERS)
-def test_a_forgotten_task_is_pointed_out(make_parser):
-    with pytest.raises(MnmtError, match="Add --task mnmt"):
-        parse(make_parser, "data", *PLUGIN, "--path", "model.pt")
+def test_another_model_keeps_the_default_task(make_parser, tmp_path):
+    torch.save({"model": {}, "optimizer_history": []}, tmp_path / "model.pt")
+    args = parse(make_parser, tmp_path, *PLUGIN, "--path", tmp_path / "model.pt")
+    assert (args.task, args.scoring, args.max_len_b) == ("translation", "bleu", 200)
 
 
 def test_a_program_may_make_ours_its_default_task():

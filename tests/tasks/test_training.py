@@ -117,7 +117,7 @@ def test_remedies_teach_directions_that_stay_zero_shot(demo_data, demo_corpus, t
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["--task", "translation"], "Add --task mnmt"),
+        (["--task", "translation"], "works only with --task mnmt"),
         (["--max-update", 0], "would never end"),
         (["--max-epoch", 3], "has no epochs"),
         (["--criterion", "cross_entropy"], "needs --criterion mnmt_cross_entropy"),

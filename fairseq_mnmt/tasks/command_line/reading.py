@@ -11,6 +11,7 @@ from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.tasks.command_line import config_file, effects
 from fairseq_mnmt.tasks.command_line.catalogue import Catalogue, KnownFlag
 from fairseq_mnmt.tasks.command_line.help_page import format_help
+from fairseq_mnmt.tasks.command_line.implied_task import implies_task
 from fairseq_mnmt.tasks.command_line.words import settle_switches, typed_in
 from fairseq_mnmt.tasks.generating import flags as generating_flags
 from fairseq_mnmt.tasks.patches import tracebacks
@@ -31,7 +32,7 @@ def rewrite(parser: ArgumentParser, words: list[str]) -> list[str]:
     if "--task" not in typed and "fairseq_mnmt" in (typed.get("--user-dir") or ""):
         _check_values({"--arch": typed.get("--arch", typed.get("-a"))}, Catalogue(parser, typed))
         words = ["--task=mnmt", *words] if typed.keys() & _HELP else words
-    if "--task" not in typed and (has_config or (command == "train" and "--preset" in typed)):
+    if "--task" not in typed_in(words) and implies_task(parser, words, command):
         words = ["--task=mnmt", *words]
     if not _is_ours(parser, words):
         return words
@@ -88,10 +89,7 @@ def _command_of(parser: ArgumentParser) -> str:
 
 
 def _general_flags(parser: ArgumentParser, words: list[str]) -> Namespace:
-    args, _ = parser.parse_known_args(words, Namespace(task=None))
-    args.task_is_given = args.task is not None
-    args.task = args.task or parser.get_default("task")
-    return args
+    return parser.parse_known_args(words)[0]
 
 
 def _check_values(typed: Mapping[str, str | None], flags: Mapping[str, KnownFlag]) -> None:

@@ -36,7 +36,7 @@ FAIRSEQ_PRECISIONS = ("fp16", "bf16", "amp", "memory_efficient_fp16", "memory_ef
 def defaults(args: Namespace) -> dict[str, Any]:
     """What `--task mnmt` assumes where the user says nothing."""
     if args.task != "mnmt":
-        _check_task_is_not_missing(args)
+        _check_arch_is_not_ours(args)
         return {}
     _check_precisions(args)
     values: dict[str, Any] = {} if args.batch_size else {"max_tokens": _MAX_TOKENS}
@@ -145,12 +145,10 @@ def has_gpu(args: Namespace) -> bool:
     return torch.cuda.is_available() and not args.cpu
 
 
-def _check_task_is_not_missing(args: Namespace) -> None:
-    """fairseq would run its own `translation` task, and fail on something that looks unrelated."""
-    ours = getattr(args, "arch", None) in SCHEMES
-    has_no_task = args.task is None or (hasattr(args, "beam") and not args.task_is_given)
-    if ours or (has_no_task and "fairseq_mnmt" in str(args.user_dir)):
-        raise MnmtError("Add --task mnmt: this plugin's models work only with their own task.")
+def _check_arch_is_not_ours(args: Namespace) -> None:
+    """Another task would fail on something that looks unrelated."""
+    if getattr(args, "arch", None) in SCHEMES:
+        raise MnmtError(f"--arch {args.arch} works only with --task mnmt, not --task {args.task}.")
 
 
 def _check_precisions(args: Namespace) -> None:

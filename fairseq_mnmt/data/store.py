@@ -7,7 +7,8 @@ time to open.
 """
 
 import json
-from collections.abc import Sequence
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -23,6 +24,7 @@ from fairseq_mnmt.languages import Direction
 FORMAT_VERSION = 2  # It adds pretrained vocabularies. Other folders are still written as version 1.
 MANIFEST, IDS, OFFSETS = "data.json", "ids.bin", "offsets.bin"
 OFFSET_TYPE = "<i8"
+_BLOCK_LINES = 2**14
 # To try a vocabulary that has no checksum.
 _COLUMNS_TO_ENCODE, _LINES_TO_ENCODE, _AGREEING_SHARE = 16, 16, 0.8
 
@@ -34,6 +36,15 @@ def vocabulary_file(added_language: str | None = None) -> str:
 def checked_files(vocabulary: Vocabulary) -> list[str]:
     """The files whose checksums the manifest holds."""
     return [*map(vocabulary_file, [None, *vocabulary.added]), OFFSETS, IDS]
+
+
+def table_checksum(blocks: Iterable[tuple[np.ndarray, np.ndarray]]) -> str:
+    """Of a table's ids and its cells' lengths, however they are cut into blocks."""
+    of_ids = of_lengths = 0
+    for ids, lengths in blocks:
+        of_ids = zlib.crc32(ids.astype("<u4").data, of_ids)
+        of_lengths = zlib.crc32(lengths.astype(OFFSET_TYPE).data, of_lengths)
+    return f"{of_ids:08x}{of_lengths:08x}"
 
 
 def _damaged(folder: Path, cause: str) -> MnmtError:
@@ -87,6 +98,14 @@ class StoredTable(NamedTuple):
     split: str  # train, mono, valid or test
     columns: dict[str, Column]
 
+    def blocks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Its ids and its cells' lengths as they are stored, some lines at a time."""
+        sides = list(self.columns.values())
+        for first in range(0, len(sides[0]), _BLOCK_LINES):
+            lines = slice(first, first + _BLOCK_LINES)
+            lengths = np.column_stack([side.ends[lines] - side.starts[lines] for side in sides])
+            yield sides[0].ids[sides[0].starts[first] : sides[-1].ends[lines][-1]], lengths.ravel()
+
 
 class Store:
     """A prepared data folder, open for reading."""
@@ -102,6 +121,7 @@ class Store:
             added = {code: self._read_segmenter(code) for code in manifest["added_languages"]}
             self.vocabulary = Vocabulary(self._read_segmenter(None), added)
             self.tables = self._map_tables()
+            self._table_checksums = dict(enumerate(manifest.get("table_checksums", [])))
             if "checksums" in manifest:
                 self._verify(manifest["checksums"])
             else:
@@ -121,6 +141,12 @@ class Store:
         """All of a language's text in a split."""
         tables = [table for table in self.tables if table.split == split]
         return [table.columns[language] for table in tables if language in table.columns]
+
+    def table_checksum(self, index: int) -> str:
+        """Tells a table's text from any other. A folder that does not list them is read."""
+        if index not in self._table_checksums:
+            self._table_checksums[index] = table_checksum(self.tables[index].blocks())
+        return self._table_checksums[index]
 
     def _read_manifest(self) -> dict[str, Any]:
         if not (self.path / MANIFEST).is_file():

@@ -1,7 +1,7 @@
 """Writes the folder that `store.py` reads."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -35,12 +35,19 @@ class StoreWriter:
         largest = max(map(len, [vocabulary.shared, *vocabulary.added.values()]))
         self._id_type = "<u2" if largest <= 2**16 else "<u4"
         self._tables: list[dict[str, Any]] = []
+        self._table_checksums: list[str] = []
         self._ids_written = 0
         (folder / store.OFFSETS).write_bytes(np.zeros(1, store.OFFSET_TYPE).tobytes())
 
     def add_table(
         self, split: str, languages: Sequence[str], blocks: Iterable[PackedBlock]
     ) -> None:
+        self._table_checksums.append(store.table_checksum(self._write(split, languages, blocks)))
+
+    def _write(
+        self, split: str, languages: Sequence[str], blocks: Iterable[PackedBlock]
+    ) -> Iterator[PackedBlock]:
+        """Hands each block on once it is written."""
         lines = 0
         with (
             (self._folder / store.IDS).open("ab") as ids_file,
@@ -52,6 +59,7 @@ class StoreWriter:
                 offsets_file.write(ends.astype(store.OFFSET_TYPE).tobytes())
                 self._ids_written += len(ids)
                 lines += len(lengths) // len(languages)
+                yield PackedBlock(ids, lengths)
         self._tables.append({"split": split, "languages": list(languages), "lines": lines})
 
     def finish(
@@ -70,6 +78,7 @@ class StoreWriter:
             "weights": {str(direction): weight for direction, weight in (weights or {}).items()},
             "id_type": self._id_type,
             "tables": self._tables,
+            "table_checksums": self._table_checksums,
             "checksums": {name: spot_checksum(self._folder / name) for name in files},
         }
         (self._folder / store.MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n")

@@ -18,4 +18,4 @@ import_module(f"{__name__}.task")
 
 arguments.amend(reading.rewrite, reading.read)
 generation.let_tasks_load_models()
-train_loop.take_over("mnmt", Hooks(lineage.start_of, lineage.describe_run, write_state))
+train_loop.take_over("mnmt", Hooks(lineage.start_of, write_state))

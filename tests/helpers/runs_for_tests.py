@@ -148,7 +148,8 @@ def contents(folder):
 
 def assert_same_run(folder, reference, tolerance=0):
     """The same files, and in each the same weights, optimizer state, history and counts."""
-    assert contents(folder).keys() == contents(reference).keys()
+    names = {name for name in contents(folder) if not name.startswith("superseded-")}
+    assert names == contents(reference).keys()
     for path in reference.glob("*.pt"):
         ours, theirs = (Checkpoint.load(place / path.name) for place in (folder, reference))
         assert ours.updates == theirs.updates

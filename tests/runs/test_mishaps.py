@@ -36,12 +36,6 @@ def test_a_kill_in_any_part_of_a_save_leaves_only_whole_checkpoints(unbroken, de
     assert_same_run(tmp_path, reference)
 
 
-def test_a_save_writes_its_bytes_once(unbroken):
-    folder = unbroken("mnmt_attn").folder
-    assert (folder / LAST).samefile(folder / "checkpoint_1_8.pt")
-    assert (folder / LAST).samefile(folder / "checkpoint_best.pt")
-
-
 def test_a_full_disk(finished, demo_data):
     before = contents(finished)
     full = during("train_step", 9, limit_file_size, (finished / LAST).stat().st_size // 2)

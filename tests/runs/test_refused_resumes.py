@@ -80,7 +80,9 @@ def test_no_optimizer_state(finished, demo_data):
 def test_an_average_can_be_fine_tuned_but_not_resumed(finished, demo_data, tmp_path):
     mean = tmp_path / "mean.pt"
     assert main(["average", *map(str, finished.glob("checkpoint_1_*")), "--output", str(mean)]) == 0
-    assert "--finetune-from-model" in refusal(demo_data, finished, "--restore-file", mean)
+    flags = [*SMALL, "--restore-file", mean, "--max-update", 9, "--save-dir", tmp_path / "new"]
+    result = fairseq_jobs.run("train", demo_data, *flags)
+    assert "--finetune-from-model" in fairseq_jobs.refusal(result)
     flags = ["--finetune-from-model", mean, "--max-update", 1, "--disable-validation"]
     assert "holds another run" in refusal(demo_data, finished, *flags)
     assert Checkpoint.load(train(demo_data, tmp_path / "tuned", *SMALL, *flags)).updates == 1

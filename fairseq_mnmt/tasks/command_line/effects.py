@@ -79,6 +79,7 @@ _HARMLESS: dict[str, Any] = {
     "max_valid_steps": None,
     "stop_min_lr": -1.0,  # It would end a run before its warm-up, or never.
     "combine_valid_subsets": None,
+    "keep_last_epochs": -1,  # It would remove files that this run never wrote.
     "write_checkpoints_asynchronously": False,  # checkpoint_last.pt would never be written.
     "use_plasma_view": False,
     "bpe": None,

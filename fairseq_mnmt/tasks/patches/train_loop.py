@@ -23,7 +23,7 @@ from fairseq_mnmt.tasks.patches import signals, workers
 from fairseq_mnmt.tasks.patches.loading import load_without_code
 from fairseq_mnmt.tasks.patches.log import showing
 from fairseq_mnmt.tasks.patches.replacing import replacing
-from fairseq_mnmt.tasks.patches.save_dir import LinkingPathManager, claiming
+from fairseq_mnmt.tasks.patches.save_dir import WholeCopies, claiming
 from fairseq_mnmt.tasks.patches.tracebacks import one_line
 from fairseq_mnmt.tasks.patches.trainer import Hooks, ResumableTrainer, State
 from fairseq_mnmt.tasks.training.screen import Screen
@@ -123,7 +123,7 @@ def _patched(script: Any, hooks: Hooks, screen: Screen) -> Iterator[None]:
         ),
         replacing(
             checkpoint_utils,
-            PathManager=LinkingPathManager,
+            PathManager=WholeCopies,
             load_checkpoint=lambda _, trainer, **__: trainer.restore(),
             load_checkpoint_to_cpu=load_without_code,
             # fairseq keeps the best score as an attribute of whatever has this name.

@@ -15,6 +15,7 @@ from fairseq.logging import metrics
 from fairseq.trainer import Trainer
 
 from fairseq_mnmt.checkpoints.file import read_state
+from fairseq_mnmt.checkpoints.run_folder import Tidying
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.tasks.patches import workers
 from fairseq_mnmt.tasks.patches.guard import Guard
@@ -35,6 +36,9 @@ class Start:
     schedule: bool
     stream: bool
     scores: bool  # the best score, the patience count and the running means of the log
+    tidying: Tidying | None = None  # of the save folder
+    # Why "nothing to do" would be no true answer, if the run turns out to have ended.
+    refusal_if_finished: str | None = None
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,6 @@ class Hooks:
     """What the rest of the plugin supplies. Spawned workers get it by pickle."""
 
     start: Callable[[Any], Start | None]  # for a task
-    describe: Callable[[Any], State]  # what each checkpoint says of a task's run, under "run"
     write: Callable[[State, Path], None]  # all or nothing
 
 
@@ -153,7 +156,7 @@ class ResumableTrainer(Trainer):
             for group, flags in state["cfg"].items()
         }
         extra = state["extra_state"]
-        extra["run"] = self._hooks.describe(self.task)
+        extra["run"] = self.task.run
         extra["health"] = self.guard.state_dict()
         extra["patience"] = dict(vars(self._early_stop))
         # Nothing reads this sum over all validations, and it would not fit other directions.
@@ -191,6 +194,7 @@ class ResumableTrainer(Trainer):
 
     def restore(self) -> tuple[State | None, Any]:
         """In place of `checkpoint_utils.load_checkpoint`: the extra state and the iterator."""
+        _ = self.task.run  # Now, while the files that it describes are as they were read.
         start = self._hooks.start(self.task)
         extra = self._load(start) if start else None
         updates = self.get_num_updates()
@@ -214,7 +218,18 @@ class ResumableTrainer(Trainer):
             self.guard.note_checkpoint(start.path)
         if start and start.optimizer and not self.is_finished():
             self._soften_rise(start.path)
+        if start:
+            self._tidy(start)
         return extra, iterator
+
+    def _tidy(self, start: Start) -> None:
+        is_finished = self.is_finished()
+        if is_finished and start.refusal_if_finished:
+            raise MnmtError(start.refusal_if_finished)
+        self.workers.gather(None)  # All have read what the first may now move.
+        is_in_place = is_finished and start.path == self.last_checkpoint
+        if start.tidying and self.is_data_parallel_master and not is_in_place:
+            start.tidying.apply()
 
     def _load(self, start: Start) -> State:
         cfg = self.cfg.checkpoint
@@ -233,7 +248,7 @@ class ResumableTrainer(Trainer):
             self.set_num_updates(updates)
         if start.scores:
             vars(self._early_stop).update(extra.get("patience", {}))
-            if "best" in extra:
+            if "best" in extra and (not start.tidying or start.tidying.has_best):
                 checkpoint_utils.save_checkpoint.best = extra["best"]
         if self.workers.count > 1:  # Until the next update, each would go by its own clock.
             self._cumulative_training_time = self._previous_training_time

@@ -34,7 +34,7 @@ UNSUPPORTED = [
     ("tpu", (False,), "it runs on CPUs and CUDA GPUs"),
     ("quantization_config_path", (None,), "`mnmt export` quantises a trained model"),
     ("store_ema", (False,), "nothing would decode with that mean, and `mnmt average` makes one"),
-    ("no_last_checkpoints", (False,), "a run resumes from that name, a mere link at each interval"),
+    ("no_last_checkpoints", (False,), "a run resumes from that name"),
     ("sentence_avg", (False,), "the loss is a mean over pieces"),
     ("train_subset", ("train",), "--directions picks from the data's one training set"),
 ]

@@ -3,24 +3,28 @@
 import hashlib
 import logging
 import sys
+import uuid
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
 from omegaconf import DictConfig
 
-from fairseq_mnmt.checkpoints import rescheme
+from fairseq_mnmt.checkpoints import file, rescheme
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
+from fairseq_mnmt.checkpoints.run_folder import RunFolder
 from fairseq_mnmt.checkpoints.save_dir import checkpoint_of
 from fairseq_mnmt.data.card import ModelCard
 from fairseq_mnmt.data.mixture import Mixture
 from fairseq_mnmt.data.store import Store
-from fairseq_mnmt.errors import MnmtError
+from fairseq_mnmt.errors import MnmtError, listed
 from fairseq_mnmt.flags import spell
 from fairseq_mnmt.languages import languages_of
 from fairseq_mnmt.models.network import Network
 from fairseq_mnmt.models.options import ModelOptions, affects_only_training
 from fairseq_mnmt.tasks.patches.trainer import Start
+from fairseq_mnmt.tasks.training import changes
 
 logger = logging.getLogger(__name__)
 
@@ -45,29 +49,46 @@ class Origin:
         """The checkpoint to load, given fairseq's parsed flags or any part of its configuration."""
         if isinstance(flags, DictConfig):
             flags = _whole(flags).checkpoint
-        suffix = flags.checkpoint_suffix
-        last = Path(flags.save_dir, f"checkpoint_last{suffix}.pt")
-        if own := _saved_by_this_command(last):
-            return cls(own)
+        folder = _folder_of(flags)
+        if own := _saved_by_this_command(folder):
+            return cls(own)._of_same_base(flags)
 
         resets = frozenset(name for name in RESETS if getattr(flags, name))
         if flags.restore_file != DEFAULT_RESTORE_FILE:
-            suffixed = Path(flags.restore_file.replace(".pt", f"{suffix}.pt"))  # as fairseq has it
+            # As fairseq has it.
+            suffixed = Path(flags.restore_file.replace(".pt", f"{folder.suffix}.pt"))
             path = suffixed if suffixed.exists() else flags.restore_file
-            return cls(Checkpoint.load(path), resets)
-        if last.is_file():
-            origin = cls(Checkpoint.load(last), resets)
-            if flags.finetune_from_model and not origin._saved("checkpoint", "finetune_from_model"):
-                raise MnmtError(
-                    f"{flags.save_dir} holds another run, which would be resumed. Fine-tune into "
-                    "another --save-dir."
-                )
-            return origin
-        if flags.continue_once:
-            return cls(Checkpoint.load(flags.continue_once), resets)
-        if flags.finetune_from_model:
-            return cls(Checkpoint.load(checkpoint_of(flags.finetune_from_model)), frozenset(RESETS))
-        return None
+            origin = cls(Checkpoint.load(path), resets)
+        elif folder.last.is_file():
+            origin = cls(Checkpoint.load(folder.last), resets)._of_same_base(flags)
+        elif flags.continue_once:
+            origin = cls(Checkpoint.load(flags.continue_once), resets)
+        elif flags.finetune_from_model:
+            base = checkpoint_of(flags.finetune_from_model)
+            origin = cls(Checkpoint.load(base), frozenset(RESETS))
+        else:
+            origin = None
+        if not flags.no_save:
+            _check_nothing_is_overwritten(folder, origin)
+        return origin
+
+    def _of_same_base(self, flags: Any) -> "Origin":
+        """A run that is resumed under --finetune-from-model must have begun with that model."""
+        if not (given := flags.finetune_from_model):
+            return self
+        if self.checkpoint.run.get("base") and Path(given).exists():
+            base = Checkpoint.peek(checkpoint_of(given))
+            is_same = file.fingerprint(base.path) == self.checkpoint.run["base"]
+        else:
+            saved = self._saved("checkpoint", "finetune_from_model")
+            is_same = bool(saved) and Path(saved).resolve() == Path(given).resolve()
+        if not is_same:
+            raise MnmtError(
+                f"{flags.save_dir} holds another run, which did not begin with the model in "
+                f"{given}. Fine-tune into another --save-dir, or leave out --finetune-from-model "
+                "to resume that run."
+            )
+        return self
 
     def model_flags(self, arch: str | None) -> dict[str, Any]:
         """So that the user need not repeat them."""
@@ -124,41 +145,65 @@ class Origin:
             pretrained=old.pretrained,
         )
 
-    def start(self, mixture: Mixture, cfg: DictConfig) -> Start:
-        """What the trainer is to take from the checkpoint, given the whole configuration."""
-        path = self.checkpoint.path
+    def start(self, run: dict[str, Any], cfg: DictConfig) -> Start:
+        """What the trainer is to take from the checkpoint, given `describe_run` and all flags."""
+        checkpoint, path = self.checkpoint, self.checkpoint.path
         if not self.is_resumed:
             return Start(path, optimizer=False, schedule=False, stream=False, scores=False)
-        if self.checkpoint.is_derived:
+        if checkpoint.is_derived:
             raise self._cannot_resume("was made from other checkpoints, so it holds no run")
-        self._check_same_data(mixture)
+        other_data = self._other_data(run, cfg.common.seed)
+        if other_data and not cfg.checkpoint.reset_dataloader:
+            raise self._refusal(
+                f"is a run with {other_data}", "To go on all the same, add --reset-dataloader"
+            )
         self._check_same_optimizer(cfg)
-        same_score = all(
-            self._saved("checkpoint", name) == cfg.checkpoint[name]
-            for name in ("best_checkpoint_metric", "maximize_best_checkpoint_metric")
-        )
+        same_scores = changes.scores_compare(checkpoint, cfg, run["validation"])
+        changed = list(changes.changed_flags(checkpoint, cfg))
+        changed += [other_data] if other_data and other_data not in changed else []
+        changed += [] if same_scores else ["another validation set or score"]
+        if changed:
+            logger.info("%s is a run with %s", path, "; ".join(changed))
+        folder = _folder_of(cfg.checkpoint)
+        keeps_scores = same_scores and "reset_meters" not in self.resets
         return Start(
             path,
             optimizer=True,
             schedule="reset_lr_scheduler" not in self.resets,
-            stream="reset_dataloader" not in self.resets,
-            scores="reset_meters" not in self.resets and same_score,
+            stream="reset_dataloader" not in self.resets and not other_data,
+            scores=keeps_scores,
+            tidying=None if cfg.checkpoint.no_save else folder.plan(checkpoint, keeps_scores),
+            refusal_if_finished=self._refusal_if_finished(changed, folder),
         )
 
-    def _check_same_data(self, mixture: Mixture) -> None:
-        now = _data_of(mixture)
-        before = now | _run_of(self.checkpoint)
+    def _refusal_if_finished(self, changed: list[str], folder: RunFolder) -> str | None:
+        """Success must mean that the folder holds the model that the command describes."""
+        ended = f"{self.checkpoint.path} is a run that ends at update {self.checkpoint.updates:,}"
+        further = "raise the limit that ends it: --max-update, --patience or --stop-time-hours."
+        if changed:
+            return (
+                f"{ended}, with {'; '.join(changed)}. For a new run, give another --save-dir. To "
+                f"train this one further, {further}"
+            )
+        if not folder.holds(self.checkpoint.path):
+            return f"{ended}, so nothing would be saved in {folder.path}. To go on, {further}"
+        return None
+
+    def _other_data(self, now: dict[str, Any], seed: int) -> str | None:
+        """What keeps the run from reading on where it stopped."""
+        before = now | self.checkpoint.run
         for name in ("languages", "directions"):
             if list(before[name]) != list(now[name]):
                 theirs, ours = ", ".join(before[name]), ", ".join(now[name])
                 raise self._cannot_resume(f"is a run on the {name} {theirs}, not {ours}")
         for direction, lines in before["directions"].items():
-            if lines != now["directions"][direction] and "reset_dataloader" not in self.resets:
-                raise self._refusal(
-                    f"is a run on {lines:,} lines of {direction}, not "
-                    f"{now['directions'][direction]:,}",
-                    "To go on with the new text, add --reset-dataloader",
-                )
+            if lines != now["directions"][direction]:
+                return f"{lines:,} lines of {direction}, not {now['directions'][direction]:,}"
+        if lessons := [x for x, text in now["text"].items() if before["text"].get(x, text) != text]:
+            return f"other text for {listed(lessons)}"
+        if self.checkpoint.seed != seed:
+            return f"--seed {self.checkpoint.seed}, not {seed}"
+        return None
 
     def _check_same_optimizer(self, cfg: DictConfig) -> None:
         """Its state is a list with an entry for each trained parameter."""
@@ -188,12 +233,30 @@ def start_of(task: Any) -> Start | None:
     """What a training task is to load, unless its network has its first weights already."""
     if not task.origin or task.origin.changes_scheme(task.network):
         return None
-    return task.origin.start(task.mixture, _whole(task.cfg))
+    return task.origin.start(task.run, _whole(task.cfg))
 
 
 def describe_run(task: Any) -> dict[str, Any]:
     """What a resumed run is compared with. The card will not do: it has what ancestors learned."""
-    return {"command": _command(), **_data_of(task.mixture)}
+    cfg, origin = _whole(task.cfg), task.origin
+    if origin and origin.is_resumed:
+        birth = {name: origin.checkpoint.run.get(name) for name in ("id", "base")}
+    else:
+        birth = {
+            "id": uuid.uuid4().hex,
+            "base": origin and file.fingerprint(origin.checkpoint.path),
+        }
+    # Only the first subset decides on the best checkpoint, and its means leave zero-shot out.
+    bitexts = task.datasets.get(cfg.dataset.valid_subset.split(",")[0], {})
+    if cfg.checkpoint.best_checkpoint_metric in ("loss", "nll_loss", "bleu"):
+        bitexts = {d: bitext for d, bitext in bitexts.items() if d in task.card.supervised}
+    return {
+        **birth,
+        "command": _command(),
+        **_data_of(task.mixture),
+        "text": changes.text_checksums(task.mixture, task.store),
+        "validation": changes.validation_checksum(bitexts, task.cfg.valid_lines),
+    }
 
 
 def _whole(part: DictConfig) -> Any:
@@ -208,18 +271,38 @@ def _data_of(mixture: Mixture) -> dict[str, Any]:
     }
 
 
-def _run_of(checkpoint: Checkpoint) -> dict[str, Any]:
-    return checkpoint.state["extra_state"].get("run", {})
+def _folder_of(flags: Any) -> RunFolder:
+    return RunFolder(Path(flags.save_dir), flags.checkpoint_suffix)
 
 
 def _command() -> str:
     return hashlib.sha256(repr(sys.argv[1:]).encode()).hexdigest()
 
 
-def _saved_by_this_command(last: Path) -> Checkpoint | None:
-    """A requeued job must go on, though its command says --restore-file or --reset-optimizer."""
-    try:
-        checkpoint = Checkpoint.load(last)
-    except MnmtError:
-        return None
-    return checkpoint if _run_of(checkpoint).get("command") == _command() else None
+def _saved_by_this_command(folder: RunFolder) -> Checkpoint | None:
+    """A requeued job must go on, though its command says --restore-file or --reset-optimizer.
+
+    A kill in its first save may have left it no last checkpoint.
+    """
+    with suppress(MnmtError):
+        checkpoint = Checkpoint.load(folder.last) if folder.last.exists() else folder.newest()
+        if checkpoint and checkpoint.run.get("command") == _command():
+            return checkpoint
+    return None
+
+
+def _check_nothing_is_overwritten(folder: RunFolder, origin: Origin | None) -> None:
+    """Only the run that a folder holds may save there."""
+    files = folder.files()
+    if not files or (origin and origin.is_resumed and folder.holds(origin.checkpoint.path)):
+        return
+    remedy = "Give another --save-dir"
+    if folder.last in files:
+        Checkpoint.load(folder.last)  # If it is damaged, that is the news.
+        remedy += ", or resume that run, without --restore-file and --reset-optimizer"
+    elif newest := folder.newest():
+        remedy += f", or resume that run with --restore-file {newest.path}"
+    raise MnmtError(
+        f"{folder.path} holds another run, which this one would overwrite: "
+        f"{listed(path.name for path in files)}. {remedy}."
+    )

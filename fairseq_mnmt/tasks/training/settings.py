@@ -2,12 +2,11 @@
 
 import logging
 import sys
-from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
 import yaml
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.files import replacing_file
@@ -15,6 +14,7 @@ from fairseq_mnmt.tasks.command_line.catalogue import KnownFlag, Part
 from fairseq_mnmt.tasks.command_line.config_file import PATHS
 from fairseq_mnmt.tasks.command_line.effects import COMMANDS_OF, why_ignored
 from fairseq_mnmt.tasks.command_line.words import typed_in
+from fairseq_mnmt.tasks.training.changes import plain
 from fairseq_mnmt.tasks.training.flags import FAIRSEQ_PRECISIONS
 from fairseq_mnmt.tasks.training.lineage import DEFAULT_RESTORE_FILE
 
@@ -44,6 +44,8 @@ def write_settings(task_cfg: DictConfig) -> None:
     if cfg.distributed_training.distributed_rank != 0:
         return
     path = settings_path(cfg.checkpoint.save_dir, cfg.checkpoint.checkpoint_suffix)
+    if cfg.checkpoint.no_save and path.exists():  # It describes the checkpoints beside it.
+        return
     text = "\n".join([_HEADER, *map(_dump, _sections(cfg))])
     try:
         if _is_the_users(path):
@@ -67,24 +69,17 @@ def _is_the_users(path: Path) -> bool:
 def _sections(cfg: Any) -> list[dict[str, Any]]:
     sections = []
     for kind, group in _PARTS.items():
-        values = _plain(cfg[group])
+        values = plain(cfg[group])
         part = Part(kind, values["_name"])
         names = [x.dest for x in part.actions() if not why_ignored(KnownFlag(x, [part]), "train")]
         own = {name: values[name] for name in names if name != "lr"}  # Some schedules repeat it.
         sections.append({kind: part.name} | own)
     for group in _GROUPS:
-        values = _plain(cfg[group])
+        values = plain(cfg[group])
         _leave_implied_values_open(values)
         names = [name for name in values if "train" in COMMANDS_OF.get(name, ())]
         sections.append({name: values[name] for name in names if name not in _LEFT_OUT})
     return sections
-
-
-def _plain(group: Any) -> Any:
-    """Older parts, such as sgd, have a Namespace for a config."""
-    if isinstance(group, Namespace):
-        return vars(group)
-    return OmegaConf.to_container(group, resolve=True, enum_to_str=True)
 
 
 def _leave_implied_values_open(values: dict[str, Any]) -> None:

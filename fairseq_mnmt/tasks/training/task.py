@@ -25,7 +25,7 @@ from fairseq_mnmt.plugins import plugin_of
 from fairseq_mnmt.tasks.config import TaskConfig
 from fairseq_mnmt.tasks.training import idle, logs
 from fairseq_mnmt.tasks.training.iterators import ListIterator, Sample, StreamIterator
-from fairseq_mnmt.tasks.training.lineage import Origin
+from fairseq_mnmt.tasks.training.lineage import Origin, describe_run
 from fairseq_mnmt.tasks.training.settings import write_settings
 from fairseq_mnmt.training import hardware, validation
 from fairseq_mnmt.training.batch import Batch
@@ -70,6 +70,11 @@ class TrainingTask(FairseqTask):
     @cached_property
     def origin(self) -> Origin | None:
         return Origin.find(self.cfg)
+
+    @cached_property
+    def run(self) -> dict[str, Any]:
+        """What its checkpoints say of this run. The validation sets must be loaded first."""
+        return describe_run(self)
 
     @cached_property
     def card(self) -> ModelCard:

@@ -10,9 +10,8 @@ from fairseq_mnmt.corpus.columns import ColumnNames
 from fairseq_mnmt.corpus.discovery import find_corpora
 from fairseq_mnmt.corpus.records import Skipped, intact
 from fairseq_mnmt.corpus.text import excerpt, files_in
-from fairseq_mnmt.decoding.text.invisible import as_read
 from fairseq_mnmt.decoding.text.literals import Kind, Literal
-from fairseq_mnmt.decoding.text.words import Span, word_spans
+from fairseq_mnmt.decoding.text.words import Span, as_read, word_spans
 from fairseq_mnmt.errors import MnmtError, WrongTypeError, reporting_os_errors
 from fairseq_mnmt.languages import Direction
 

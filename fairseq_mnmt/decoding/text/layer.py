@@ -9,15 +9,12 @@ from typing import NamedTuple
 from fairseq_mnmt.data.vocabulary import Segmenter
 from fairseq_mnmt.decoding.options import Search
 from fairseq_mnmt.decoding.route import Route, Translation
-from fairseq_mnmt.decoding.text.alignment import Worded, align
-from fairseq_mnmt.decoding.text.assembly import assemble, worded
-from fairseq_mnmt.decoding.text.casing import Recaser
-from fairseq_mnmt.decoding.text.draft import Draft, check
 from fairseq_mnmt.decoding.text.glossary import Glossary
 from fairseq_mnmt.decoding.text.literals import Kind, between, find_literals, unread_words
-from fairseq_mnmt.decoding.text.sentence import Sentence, with_target_numbers
+from fairseq_mnmt.decoding.text.masking import Draft, Sentence, check, with_target_numbers
+from fairseq_mnmt.decoding.text.placement import Tokenized, align, assemble, tokenized
 from fairseq_mnmt.decoding.text.sentences import Excerpt, join_line, split_line
-from fairseq_mnmt.decoding.text.words import word_spans
+from fairseq_mnmt.decoding.text.words import Recaser, word_spans
 from fairseq_mnmt.languages import Direction
 
 logger = logging.getLogger(__name__)
@@ -135,10 +132,10 @@ def _finish(route: Route, attempts: Sequence[_Attempt]) -> Iterator[list[Transla
         yield found
 
 
-def _chain(sentence: Sentence, translation: Translation, draft: Draft) -> list[Worded]:
+def _chain(sentence: Sentence, translation: Translation, draft: Draft) -> list[Tokenized]:
     pivot = translation.pivot_text
-    middle = [] if pivot is None else [Worded(pivot, word_spans(pivot) or [(0, 0)])]
-    return [Worded(sentence.shown, sentence.words), *middle, worded(draft)]
+    middle = [] if pivot is None else [Tokenized(pivot, word_spans(pivot) or [(0, 0)])]
+    return [Tokenized(sentence.shown, sentence.words), *middle, tokenized(draft)]
 
 
 def _line(

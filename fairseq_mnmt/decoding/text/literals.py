@@ -1,6 +1,5 @@
 """What must come through a translation unchanged, and how to find it."""
 
-import html
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum, auto
@@ -12,7 +11,7 @@ from fontTools.unicodedata import script
 
 from fairseq_mnmt.data.vocabulary import SPACE_MARK, Segmenter
 from fairseq_mnmt.decoding.text.numbers import NUMBER, digits_of, number_end
-from fairseq_mnmt.decoding.text.words import IN_SPACED_WORD
+from fairseq_mnmt.decoding.text.words import ESCAPE, IN_SPACED_WORD, spelt_letter
 from fairseq_mnmt.languages import standard_code
 
 
@@ -48,7 +47,6 @@ _PRINTF = r"[-+#0]{0,4}+ (?:\d++|\*)? (?:\.(?:\d++|\*))? (?:hh|ll|[hlzL])? [diuo
 _BRACES = r"\{ [^{}\n]*+ \}"
 for _ in range(7):  # An ICU message in a doubled brace nests no deeper.
     _BRACES = rf"\{{ (?: [^{{}}\n]++ | {_BRACES} ){{0,1000}}+ \}}"
-ESCAPE = r"&(?: [A-Za-z][A-Za-z0-9]++ | \#\d++ | \#[xX]\p{AHex}++ ); | \\(?: u\p{AHex}{4} | ' )"
 _PLACEHOLDER = rf"""
     [$%\#]? (?=\{{ [ ]? [\w{{}}:!%$\#/]) {_BRACES}
   | %[A-Z][A-Z0-9_]++%? | %[a-z_]{{2,}}+% | %%
@@ -88,7 +86,6 @@ _LITERAL = regex.compile(
 _IN_EVERY_LITERAL = regex.compile(
     r"[%$#{<&@\\`:/_~\[\p{N}\u20e3\p{Extended_Pictographic}\p{So}]|\.\w|\B-|[A-Za-z+=]{64}"
 )
-_LONGEST_ENTITY = 40
 _TAG_NAME = regex.compile(r"</?([\w:.-]*)")
 _FILLED_IN_TURN = regex.compile(rf"% {_PRINTF} | \{{ (?:[:!][^{{}}]*)? \}}", regex.VERBOSE)
 
@@ -174,20 +171,6 @@ def _is_a_script(name: str) -> bool:
         return bool(regex.compile(rf"\p{{Script={name}}}"))
     except regex.error:
         return False
-
-
-def decoded(escape: str) -> str:
-    """What an entity or a written escape stands for. Other text is left as it is."""
-    if escape.startswith("\\u"):
-        return chr(int(escape[2:], 16))
-    is_entity = escape.startswith("&") and len(escape) < _LONGEST_ENTITY
-    return html.unescape(escape) if is_entity else escape.replace("\\'", "'")
-
-
-def spelt_letter(escape: str) -> str:
-    """`&eacute;` and `&#39;` are parts of words, and no literals."""
-    letter = decoded(escape)
-    return letter if len(letter) == 1 and (letter.isalpha() or letter in "'’") else ""
 
 
 def between(text: str, literals: Sequence[Literal]) -> list[str]:

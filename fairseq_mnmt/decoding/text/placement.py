@@ -1,18 +1,105 @@
-"""Where in a translation the literals and terms go that the model did not place."""
+"""A sentence's final text: the literals that the model did not place go in by word alignment."""
 
+import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
+import regex
 
-from fairseq_mnmt.decoding.text.literals import Literal, structure, tag_pairs
-from fairseq_mnmt.decoding.text.sentence import Sentence
-from fairseq_mnmt.decoding.text.words import has_letter, is_stop
+from fairseq_mnmt.data.vocabulary import Segmenter
+from fairseq_mnmt.decoding.parts import MAX_PIECES
+from fairseq_mnmt.decoding.route import Route, log_probabilities
+from fairseq_mnmt.decoding.search import Decoder, Pair
+from fairseq_mnmt.decoding.text.literals import Kind, Literal, structure, tag_pairs
+from fairseq_mnmt.decoding.text.masking import Draft, Sentence, is_faithful, words_around
+from fairseq_mnmt.decoding.text.words import (
+    Span,
+    has_letter,
+    in_capitals,
+    is_in_spaced_word,
+    is_stop,
+    is_unspaced,
+)
+
+# Where the model shows no preference, a word comes from the same part of the sentence.
+_DIAGONAL_WEIGHT, _DIAGONAL_SHARPNESS = 0.1, 8
+_POWER = 2  # A word's main source should outweigh its context.
+_SENTENCES_AT_ONCE = 256
+_MOST_TRIALS = 48  # A longer sentence loses a few neighbouring words at a time.
 
 _OWN_SHARE = 0.5  # A word belongs to a span of the source if this much of it comes from there.
 _DECAY = 0.7
+
+_LEADS_A_WORD = regex.compile(r"[\p{Ps}\p{Pi}'’¿¡/-]")
+_IS_HARMLESS = regex.compile(r"[&_~]?(?:[\p{L}\p{M}]|&#?\w+;|\\u\w{4})+|[,;!?.]").fullmatch
+
+
+class Tokenized(NamedTuple):
+    text: str
+    words: Sequence[Span]
+
+
+def align(route: Route, chains: Sequence[Sequence[Tokenized]]) -> list[np.ndarray]:
+    """For each source, any pivot and target: (target words, source words). Rows sum to 1.
+
+    A source word is left out, and the same translation is scored again. The target words that
+    become less likely are the ones that it gave. This needs no attention weights, so it serves
+    every engine and backbone.
+    """
+    links = [np.eye(len(chain[0].words)) for chain in chains]
+    for number, hop in enumerate(route.hops if chains else ()):
+        with route.decoder(hop) as decoder:
+            for start in range(0, len(chains), _SENTENCES_AT_ONCE):
+                pairs = [c[number : number + 2] for c in chains[start : start + _SENTENCES_AT_ONCE]]
+                for index, link in enumerate(_links(decoder, pairs), start):
+                    links[index] = link @ links[index]
+    return links
+
+
+def _links(decoder: Decoder, pairs: Sequence[Sequence[Tokenized]]) -> list[np.ndarray]:
+    trials = [_trials(decoder, source, target) for source, target in pairs]
+    scores = iter(log_probabilities(decoder, [pair for each in trials for pair in each]))
+    links = []
+    for (source, target), tried in zip(pairs, trials, strict=True):
+        link = _diagonal(len(target.words), len(source.words))
+        if tried:
+            steps = np.nan_to_num([next(scores)[:-1] for _ in tried], neginf=0)
+            losses = np.maximum(steps[0] - steps[1:], 0)  # (trials, target pieces)
+            losses = losses[np.arange(len(source.words)) // _group_size(source)]
+            link += (_covering(decoder.target, tried[0].target, target) @ losses.T) ** _POWER
+        links.append(link / link.sum(axis=1, keepdims=True))
+    return links
+
+
+def _trials(decoder: Decoder, source: Tokenized, target: Tokenized) -> list[Pair]:
+    """The whole pair, and then one without each source word."""
+    (whole,), (ids,) = decoder.source.encode([source.text]), decoder.target.encode([target.text])
+    if len(source.words) < 2 or not ids or max(len(whole), len(ids)) > MAX_PIECES:
+        return []
+    text, size = source.text, _group_size(source)
+    groups = (source.words[start : start + size] for start in range(0, len(source.words), size))
+    others = [" ".join((text[: x[0][0]] + text[x[-1][1] :]).split()) for x in groups]
+    return [Pair(row, ids) for row in [whole, *decoder.source.encode(others)]]
+
+
+def _group_size(source: Tokenized) -> int:
+    return math.ceil(len(source.words) / _MOST_TRIALS)
+
+
+def _diagonal(targets: int, sources: int) -> np.ndarray:
+    rows, columns = ((np.arange(count) + 0.5) / max(count, 1) for count in (targets, sources))
+    return _DIAGONAL_WEIGHT * np.exp(-_DIAGONAL_SHARPNESS * np.abs(rows[:, None] - columns))
+
+
+def _covering(segmenter: Segmenter, ids: Sequence[int], target: Tokenized) -> np.ndarray:
+    """(words, pieces): whether they overlap."""
+    lengths = [len(segmenter.decode(ids[:count])) for count in range(len(ids) + 1)]
+    bounds = np.minimum.accumulate(lengths[::-1])[::-1]  # Half a character decodes too long.
+    starts, ends = np.array(target.words, dtype=int).reshape(-1, 2).T
+    return (bounds[:-1] < ends[:, None]) & (bounds[1:] > starts[:, None])
 
 
 class Word(NamedTuple):
@@ -21,14 +108,14 @@ class Word(NamedTuple):
     literal: Literal | None = None
 
 
-class Slot(NamedTuple):
+class Insertion(NamedTuple):
     """A hidden literal's place."""
 
     cut: int  # how many of the translation's words go before it
     literal: int  # its index among the sentence's
 
 
-def put_terms(
+def _put_terms(
     sentence: Sentence, missing: Sequence[int], words: list[Word], links: np.ndarray
 ) -> tuple[list[Word], np.ndarray]:
     """Each missing term in place of the words that the model made of its source."""
@@ -47,7 +134,7 @@ def put_terms(
     return words, links
 
 
-def find_slots(sentence: Sentence, words: Sequence[Word], links: np.ndarray) -> list[Slot]:
+def _insertions(sentence: Sentence, words: Sequence[Word], links: np.ndarray) -> list[Insertion]:
     """For the hidden literals, in the order in which they come out."""
     indices = sorted(sentence.hidden)
     literals = [sentence.literals[index] for index in indices]
@@ -74,7 +161,7 @@ def find_slots(sentence: Sentence, words: Sequence[Word], links: np.ndarray) -> 
         order = sorted(order, key=lambda n: (cuts[n], n not in wrapping))
     if structure(literals[n] for n in order) != structure(literals):
         order, cuts = sorted(order), list(accumulate(cuts, max))
-    return [Slot(cuts[n], indices[n]) for n in order]
+    return [Insertion(cuts[n], indices[n]) for n in order]
 
 
 def _best_cut(links: np.ndarray, before: int) -> int:
@@ -96,3 +183,97 @@ def _best_span(gains: np.ndarray) -> tuple[int, int]:
         if total > best_sum:
             best, best_sum = (start, end), total
     return best
+
+
+def tokenized(draft: Draft) -> Tokenized:
+    wholes = [(each.start, each.end) for each in draft.placed.values()]
+    return Tokenized(draft.text, words_around(draft.text, wholes))
+
+
+def assemble(sentence: Sentence, draft: Draft, links: np.ndarray | None, language: str) -> str:
+    """`links` aligns the draft's words with the sentence's, if anything is still to be placed."""
+    words, insertions = _words(draft), []
+    if links is not None:
+        words, links = _put_terms(sentence, sorted(draft.wrong), words, links)
+        insertions = _insertions(sentence, words, links)
+    if sentence.is_in_capitals:
+        words = [x if x.literal else x._replace(text=in_capitals(x.text, language)) for x in words]
+    words = [x if x.literal else x._replace(text=x.text.translate(sentence.escapes)) for x in words]
+    if sentence.accelerator:
+        words = _with_accelerator(words, *sentence.accelerator)
+    words = _with_hidden(sentence, words, insertions)
+    text = "".join(word.gap + word.text for word in words).strip()
+    if is_faithful(text, [word.literal for word in words if word.literal]):
+        return text
+    # The model's marks have run together with a literal, or into a new one.
+    return " ".join(word.text for word in words if word.literal or _IS_HARMLESS(word.text))
+
+
+def _words(draft: Draft) -> list[Word]:
+    literals = {each.start: each for each in draft.placed.values()}
+    words, position = [], 0
+    for start, end in tokenized(draft).words:
+        words.append(Word(draft.text[position:start], draft.text[start:end], literals.get(start)))
+        position = end
+    return words
+
+
+def _with_accelerator(words: list[Word], mark: str, key: str) -> list[Word]:
+    """On a word that starts with the same key, or else the first. Chinese puts it after: "(&O)"."""
+    free = [n for n, word in enumerate(words) if not word.literal and word.text[0].isalpha()]
+    typed = [n for n in free if not is_unspaced(words[n].text)]
+    if not typed:
+        end, text = free[-1] + 1 if free else len(words), f"({mark}{key.upper()})"
+        return [*words[:end], Word("", text, Literal(Kind.PLACEHOLDER, 0, 0, text)), *words[end:]]
+    chosen = next((n for n in typed if words[n].text[0].lower() == key.lower()), typed[0])
+    return [x._replace(text=mark + x.text) if n == chosen else x for n, x in enumerate(words)]
+
+
+def _with_hidden(
+    sentence: Sentence, words: Sequence[Word], insertions: Sequence[Insertion]
+) -> list[Word]:
+    is_last = insertions and insertions[-1].cut == len(words) > 1
+    if is_last and words[-1].text == "." and not is_stop(sentence.shown[-1]):
+        words = words[:-1]  # The model has ended a sentence that goes on with a literal.
+        insertions = [each._replace(cut=min(each.cut, len(words))) for each in insertions]
+    result: list[Word] = []
+    waiting = list(reversed(insertions))
+    for cut, word in enumerate([*words, Word("", "")]):
+        previous = None
+        while waiting and waiting[-1].cut == cut:
+            index = waiting.pop().literal
+            literal, (is_tight, _) = sentence.literals[index], sentence.is_tight(index)
+            left = result[-1].text if result else ""
+            if previous is not None:
+                gap = "" if _touch(sentence, previous, index) else " "
+            elif literal.closes or (is_tight and not literal.opens):
+                gap = ""
+            else:
+                gap = word.gap or " " * _needs_space_after(left)
+            result.append(Word(gap, sentence.with_brackets(index).text, literal))
+            previous = index
+        if previous is not None:
+            word = word._replace(gap=_gap_after(sentence, previous, word))
+        result.append(word)
+    return result
+
+
+def _touch(sentence: Sentence, first: int, second: int) -> bool:
+    """Whether no space goes between two hidden literals that come out side by side."""
+    one, other = sentence.with_brackets(first), sentence.with_brackets(second)
+    if second == first + 1 and not sentence.text[one.end : other.start].strip():
+        return one.end == other.start
+    return one.opens or other.closes
+
+
+def _needs_space_after(text: str) -> bool:
+    return bool(text) and not is_unspaced(text[-1]) and not _LEADS_A_WORD.match(text[-1])
+
+
+def _gap_after(sentence: Sentence, index: int, word: Word) -> str:
+    literal, (_, is_tight) = sentence.literals[index], sentence.is_tight(index)
+    if literal.opens or (is_tight and not literal.closes):
+        return ""
+    ends_at_a_space = literal.kind in (Kind.ADDRESS, Kind.IDENTIFIER) and word.text[:1].isalpha()
+    is_word = is_in_spaced_word(word.text) or (word.literal and not literal.closes)
+    return word.gap or " " * bool(ends_at_a_space or is_word)

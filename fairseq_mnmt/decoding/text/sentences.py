@@ -10,9 +10,9 @@ from typing import NamedTuple
 import regex
 import sentencex
 
-from fairseq_mnmt.decoding.text.literals import Kind, Literal, between, decoded
+from fairseq_mnmt.decoding.text.literals import Kind, Literal, between
 from fairseq_mnmt.decoding.text.numbers import is_ordinal_dot
-from fairseq_mnmt.decoding.text.words import Span, has_letter
+from fairseq_mnmt.decoding.text.words import Span, decoded, has_letter
 from fairseq_mnmt.languages import standard_code, usual_variety
 
 # In characters, where a literal counts as one. This bounds all that costs a sentence's square.

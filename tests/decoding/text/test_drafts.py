@@ -2,8 +2,8 @@
 
 import pytest
 
-from fairseq_mnmt.decoding.text.draft import check
 from fairseq_mnmt.decoding.text.literals import find_literals
+from fairseq_mnmt.decoding.text.masking import check
 
 
 @pytest.mark.parametrize(

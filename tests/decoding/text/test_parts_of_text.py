@@ -4,11 +4,10 @@ import pytest
 from models_for_tests import small_vocabulary
 
 from fairseq_mnmt.data.subwords import train_segmenter
-from fairseq_mnmt.decoding.text.casing import Case, Recaser, case_of, in_capitals
-from fairseq_mnmt.decoding.text.invisible import as_read
 from fairseq_mnmt.decoding.text.literals import find_literals
-from fairseq_mnmt.decoding.text.sentence import Sentence
+from fairseq_mnmt.decoding.text.masking import Sentence
 from fairseq_mnmt.decoding.text.sentences import join_line, split_line
+from fairseq_mnmt.decoding.text.words import Casing, Recaser, as_read, case_of, in_capitals
 from fairseq_mnmt.languages import Direction
 
 LITERALS = {
@@ -147,10 +146,10 @@ def test_only_invisible_characters_that_a_script_needs_stay(text, read):
 @pytest.mark.parametrize(
     ("case", "texts"),
     [
-        (Case.CAPITALS, ["A DOG RUNS.", "OK", "DIE STRAßE", "СОБАКА БЕЖИТ"]),
-        (Case.TITLE, ["A Dog Runs", "The Dog on the Beach", "Собака Бежит Домой"]),
+        (Casing.CAPITALS, ["A DOG RUNS.", "OK", "DIE STRAßE", "СОБАКА БЕЖИТ"]),
+        (Casing.TITLE, ["A Dog Runs", "The Dog on the Beach", "Собака Бежит Домой"]),
         (
-            Case.ORDINARY,
+            Casing.ORDINARY,
             ["I", "A dog.", "Ein Hund", "Save as PDF", "导出为 PDF", "Ein Hund rennt am Strand"],
         ),
     ],

@@ -162,7 +162,8 @@ def unread_words(segmenter: Segmenter) -> regex.Pattern[str]:
     letter = rf"[\p{{L}}--[{known}]]"
     word = rf"(?: (?<!{_W}) (?={_W}*?[{letter}&&{_W}]) {_W}++ | {letter}[\p{{M}}ー]*+ )"
     between_words = r"[ ,'’·、，・་\p{Cf}-]{0,2}"
-    return regex.compile(rf"(?V1x) {word} (?: {between_words} {word} )*+")
+    quoted_stop = r"(?: \p{Sentence_Terminal} (?=[\p{Pe}\p{Pf}\"“],?[ ]\p{Ll}) )?"
+    return regex.compile(rf"(?V1x) {word} (?: {between_words} {word} )*+ {quoted_stop}")
 
 
 def _is_a_script(name: str) -> bool:

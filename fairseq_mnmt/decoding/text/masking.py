@@ -24,6 +24,8 @@ from fairseq_mnmt.decoding.text.words import (
 from fairseq_mnmt.languages import Direction
 
 _BRACKETS = {"''", '""', "()", "[]", "“”", "„“", "‘’", "«»", "「」"}
+_ROUND_WORDS = (Kind.TAG, Kind.OPENER, Kind.CLOSER)
+_BETWEEN_ITEMS = regex.compile(r"( ?[,;:/=+|、，]) ?[\p{Ps}\p{Pi}'\"]?")
 _FOLLOWS_A_WORD = tuple(".,;:!?)]")
 # The mark before a menu item's key, as in "&Open" and "Sa_ve", but not in "R&D" or "~/x".
 _ACCELERATOR = regex.compile(r"(?<![&_~])(?:(?<!\w)[&_~](?=\p{L})|(?<=\p{L})[&_~](?=\p{Ll}))")
@@ -99,14 +101,24 @@ class Sentence:
         return words_around(self.shown, [(a, b) for a, b in self.places if a < b])
 
     def with_brackets(self, index: int) -> Literal:
-        """A hidden literal takes along any quotes or brackets that hold nothing else."""
+        """A hidden literal takes along any quotes or brackets that hold nothing else.
+
+        In a list of them it also takes its comma, or "100, 200" would come out as one number.
+        """
         literal, text = self.literals[index], self.text
         start, end = literal.start - 1, literal.end + 1
         neighbours = self.literals[max(index - 1, 0) : index + 2]
         is_free = all(x is literal or x.end < start or x.start > end for x in neighbours)
         around = text[max(start, 0) : start + 1] + text[end - 1 : end]
-        if literal.kind != Kind.TAG and is_free and around in _BRACKETS:
-            return Literal(literal.kind, start, end, around[0] + literal.text + around[1])
+        if literal.kind not in _ROUND_WORDS and is_free and around in _BRACKETS:
+            literal = Literal(literal.kind, start, end, around[0] + literal.text + around[1])
+        if index + 1 in self.hidden and {literal.kind, neighbours[-1].kind}.isdisjoint(
+            _ROUND_WORDS
+        ):
+            mark = _BETWEEN_ITEMS.fullmatch(text, literal.end, neighbours[-1].start)
+            return (
+                literal._replace(end=mark.end(1), text=literal.text + mark[1]) if mark else literal
+            )
         return literal
 
     def is_tight(self, index: int) -> tuple[bool, bool]:

@@ -1,13 +1,13 @@
 """What training draws its mini-batches from, and with what chances."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Optional
 
-from fairseq_mnmt.data import policy
 from fairseq_mnmt.data.store import Bitext, Column, Store
 from fairseq_mnmt.data.vocabulary import Vocabulary
-from fairseq_mnmt.errors import MnmtError
+from fairseq_mnmt.errors import MnmtError, check_choice
 from fairseq_mnmt.flags import flag
 from fairseq_mnmt.languages import Direction, languages_of, parse_directions, resolve_language
 
@@ -125,11 +125,16 @@ class Mixture:
         if options.sampling_weights and options.sampling_policy:
             raise MnmtError("Give either --sampling-weights or --sampling-policy, not both.")
         if options.sampling_weights:
-            return policy.by_hand(options.sampling_weights, list(lines))
+            return _normalised(_weights(options.sampling_weights, list(lines)))
         if store.weights and not options.sampling_policy:
-            return policy.normalised({d: store.weights.get(d, 0) for d in lines})
-        name = options.sampling_policy or "temperature"
-        return policy.by_size(lines, name, options.sampling_temperature)
+            return _normalised({d: store.weights.get(d, 0) for d in lines})
+        policy, temperature = options.sampling_policy or "temperature", options.sampling_temperature
+        if not temperature > 0:
+            raise MnmtError(f"--sampling-temperature must be above 0, not {temperature}.")
+        powers = {"uniform": 0, "proportional": 1, "temperature": 1 / temperature}
+        check_choice("--sampling-policy", policy, powers)
+        largest = max(lines.values())
+        return _normalised({d: (count / largest) ** powers[policy] for d, count in lines.items()})
 
     def _resolve(self, direction: Direction) -> Direction:
         known = self._store.languages
@@ -137,6 +142,44 @@ class Mixture:
         if direction.source == direction.target:
             raise MnmtError(f"--directions: for {direction}, use --autoencode.")
         return direction
+
+
+def _weights(text: str, directions: list[Direction]) -> dict[Direction, float]:
+    """Read `en-de=3,en-fr=1`. A pair's directions halve its weight, unless each has its own."""
+    given: dict[Direction, float] = {}
+    for item in filter(None, text.split(",")):
+        name, _, number = item.partition("=")
+        pair = Direction.parse(name)
+        if pair not in directions and pair.reverse not in directions:
+            known = ", ".join(map(str, directions))
+            raise MnmtError(f"--sampling-weights: {pair} is not trained. There are {known}.")
+        if pair in given:
+            raise MnmtError(f"--sampling-weights names {pair} twice.")
+        try:
+            given[pair] = float(number)
+        except ValueError:
+            given[pair] = math.nan
+        if not 0 <= given[pair] < math.inf:
+            raise MnmtError(
+                f"--sampling-weights: '{item}' needs a weight of 0 or more, as in en-de=10.7."
+            )
+
+    weights = {}
+    for direction in directions:
+        names = [pair for pair in (direction, direction.reverse) if pair in given]
+        if not names:
+            raise MnmtError(f"--sampling-weights has no weight for {direction}. Give one, or 0.")
+        is_split = len(names) == 1 and direction.reverse in directions
+        weights[direction] = given[names[0]] / (2 if is_split else 1)
+    return weights
+
+
+def _normalised(weights: Mapping[Direction, float]) -> dict[Direction, float]:
+    """Scale weights to sum to 1, and leave out those that are 0."""
+    total = sum(weights.values())
+    if total == 0:
+        raise MnmtError("Every sampling weight is 0, so there is nothing to train on.")
+    return {direction: weight / total for direction, weight in weights.items() if weight}
 
 
 def _check(kind: str, supplement: Supplement, languages: Sequence[str], max_update: int) -> None:

@@ -1,15 +1,80 @@
-"""The endless, seeded stream of training mini-batches."""
+"""The endless, seeded stream of training mini-batches, each of lines of like length."""
 
 import zlib
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fairseq_mnmt.data.batches import BatchLimits, Cursor, EndlessBatches
 from fairseq_mnmt.data.budget import BudgetRow
 from fairseq_mnmt.data.mixture import PARALLEL, Lesson, Mixture
+from fairseq_mnmt.data.store import Bitext
+
+# Lines are sorted by length within pools of this many. Larger pools save no more padding, and a
+# corpus of any size then costs the same memory and start-up time.
+POOL_LINES = 2**15
+
+
+class BatchLimits(NamedTuple):
+    """A batch's lines times its longest line, on either side, is at most `tokens`."""
+
+    tokens: int | None
+    sentences: int | None
+
+
+def bucket(bitext: Bitext, lines: np.ndarray, limits: BatchLimits) -> list[np.ndarray]:
+    """Group `lines` by length. A line that exceeds the limit alone gets a batch of its own."""
+    source, target = bitext.source.lengths(lines), bitext.target.lengths(lines)
+    longer, difference = np.maximum(source, target), source - target
+    # The difference rises within one length and falls within the next, so neighbours stay alike.
+    order = np.lexsort((np.where(longer % 2, difference, -difference), longer))
+    lines, longer = lines[order], longer[order]
+
+    batches, start = [], 0
+    while start < len(lines):
+        end = min(start + (limits.sentences or len(lines)), len(lines))
+        if limits.tokens:
+            window = longer[start : min(end, start + limits.tokens)]
+            fitting = window * np.arange(1, len(window) + 1) <= limits.tokens
+            end = start + max(1, int(fitting.sum()))
+        batches.append(lines[start:end])
+        start = end
+    return batches
+
+
+class EndlessBatches:
+    """Each epoch has every line once. Any place in it follows from the seed and the `cursor`."""
+
+    def __init__(self, bitext: Bitext, limits: BatchLimits, seed: list[int]) -> None:
+        self.bitext = bitext
+        self.cursor = (0, 0)  # the pool, which counts on across epochs, and the batch in it
+        self._limits = limits
+        self._seed = seed
+        self._pools = -(-len(bitext.source) // POOL_LINES)
+        self._loaded: tuple[int, list[np.ndarray]] = (-1, [])
+
+    def __next__(self) -> np.ndarray:
+        pool, place = self.cursor
+        while place >= len(batches := self._batches_of(pool)):
+            pool, place = pool + 1, 0
+        self.cursor = (pool, place + 1)
+        return batches[place]
+
+    def _batches_of(self, pool: int) -> list[np.ndarray]:
+        if self._loaded[0] != pool:
+            random = np.random.default_rng([*self._seed, pool, 1])
+            batches = bucket(self.bitext, random.permutation(self._lines_of(pool)), self._limits)
+            self._loaded = (pool, [batches[index] for index in random.permutation(len(batches))])
+        return self._loaded[1]
+
+    def _lines_of(self, pool: int) -> np.ndarray:
+        """One line from each run of `_pools` lines, so a pool spans the whole of a sorted file."""
+        epoch, place = divmod(pool, self._pools)
+        starts = np.arange(0, len(self.bitext.source), self._pools)
+        shifts = np.random.default_rng([*self._seed, epoch]).integers(self._pools, size=len(starts))
+        lines = starts + (shifts + place) % self._pools
+        return lines[lines < len(self.bitext.source)]
 
 
 @dataclass(frozen=True)
@@ -112,11 +177,11 @@ class BatchStream:
             "drawn": self._drawn,
             "batches": dict(self._batches),
             "segments": dict(self._segments),
-            "cursors": {name: (x.cursor.pool, x.cursor.batch) for name, x in self._readers.items()},
+            "cursors": {name: reader.cursor for name, reader in self._readers.items()},
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.updates, self._drawn, self._peeked = state["updates"], state["drawn"], None
         self._batches, self._segments = Counter(state["batches"]), Counter(state["segments"])
         for name, reader in self._readers.items():
-            reader.cursor = Cursor(*state["cursors"].get(name, ()))
+            reader.cursor = state["cursors"].get(name, (0, 0))

@@ -7,9 +7,9 @@ from itertools import permutations
 
 import numpy as np
 
-from fairseq_mnmt.data.batches import BatchLimits, bucket
 from fairseq_mnmt.data.card import ModelCard
 from fairseq_mnmt.data.store import Bitext, Store
+from fairseq_mnmt.data.stream import BatchLimits, bucket
 from fairseq_mnmt.data.vocabulary import PAD
 from fairseq_mnmt.decoding.greedy import greedy
 from fairseq_mnmt.decoding.options import output_limit

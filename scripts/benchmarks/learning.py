@@ -7,10 +7,9 @@ import torch
 from harness import Finished, Reading, compare, verdict, whole
 from workshop import ADAM, STOCK_SHARED, SUPERVISED, Workshop
 
-from fairseq_mnmt.data.batches import BatchLimits
 from fairseq_mnmt.data.mixture import Mixture, MixtureOptions
 from fairseq_mnmt.data.store import Store
-from fairseq_mnmt.data.stream import BatchStream
+from fairseq_mnmt.data.stream import BatchLimits, BatchStream
 from fairseq_mnmt.training.hardware import has_bfloat16
 
 GOAL = 28

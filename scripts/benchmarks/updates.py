@@ -6,10 +6,9 @@ from functools import cache
 
 import torch
 
-from fairseq_mnmt.data.batches import BatchLimits
 from fairseq_mnmt.data.mixture import Mixture, MixtureOptions
 from fairseq_mnmt.data.store import Store
-from fairseq_mnmt.data.stream import BatchStream
+from fairseq_mnmt.data.stream import BatchLimits, BatchStream
 from fairseq_mnmt.models.network import Network
 from fairseq_mnmt.models.options import SIZES
 from fairseq_mnmt.training.feed import Feed

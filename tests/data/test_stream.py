@@ -5,9 +5,8 @@ import pytest
 from mixtures import mixture_of
 from stores import random_store
 
-from fairseq_mnmt.data import batches
-from fairseq_mnmt.data.batches import BatchLimits, EndlessBatches, bucket
-from fairseq_mnmt.data.stream import BatchStream
+from fairseq_mnmt.data import stream as streams
+from fairseq_mnmt.data.stream import BatchLimits, BatchStream, EndlessBatches, bucket
 from fairseq_mnmt.data.vocabulary import PAD
 from fairseq_mnmt.languages import Direction
 
@@ -42,7 +41,7 @@ def test_a_line_over_the_limit_is_trained_alone(store):
 
 @pytest.mark.parametrize("pool_lines", [300, 2**15])
 def test_each_epoch_has_every_line_once_in_a_new_order(store, pool_lines, monkeypatch):
-    monkeypatch.setattr(batches, "POOL_LINES", pool_lines)
+    monkeypatch.setattr(streams, "POOL_LINES", pool_lines)
     reader = EndlessBatches(store.bitext("train", Direction("en", "de")), LIMITS, [1])
     lines = np.concatenate([next(reader) for _ in range(400)])
     first, second = lines[:2003].tolist(), lines[2003:4006].tolist()

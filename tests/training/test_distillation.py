@@ -4,8 +4,7 @@ import torch
 from mixtures import mixture_of
 from stores import random_store
 
-from fairseq_mnmt.data.batches import BatchLimits
-from fairseq_mnmt.data.stream import BatchStream
+from fairseq_mnmt.data.stream import BatchLimits, BatchStream
 from fairseq_mnmt.data.vocabulary import PAD
 from fairseq_mnmt.languages import Direction
 from fairseq_mnmt.training.batch import read_draw

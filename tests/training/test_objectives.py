@@ -8,10 +8,9 @@ import torch
 from mixtures import mixture_of
 from stores import random_store
 
-from fairseq_mnmt.data.batches import BatchLimits
 from fairseq_mnmt.data.budget import format_budget, format_chances
 from fairseq_mnmt.data.store import Bitext
-from fairseq_mnmt.data.stream import BatchStream
+from fairseq_mnmt.data.stream import BatchLimits, BatchStream
 from fairseq_mnmt.data.vocabulary import PAD
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.flags import flag

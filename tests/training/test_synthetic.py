@@ -7,11 +7,10 @@ import torch
 from mixtures import mixture_of
 from stores import packed, random_store
 
-from fairseq_mnmt.data.batches import BatchLimits
 from fairseq_mnmt.data.mixture import Mixture, MixtureOptions
 from fairseq_mnmt.data.store import Store
 from fairseq_mnmt.data.store_writer import StoreWriter
-from fairseq_mnmt.data.stream import BatchStream
+from fairseq_mnmt.data.stream import BatchLimits, BatchStream
 from fairseq_mnmt.data.vocabulary import BOS
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.languages import Direction

@@ -10,8 +10,7 @@ from mixtures import mixture_of
 from stores import random_store
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from fairseq_mnmt.data.batches import BatchLimits
-from fairseq_mnmt.data.stream import BatchStream
+from fairseq_mnmt.data.stream import BatchLimits, BatchStream
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.languages import Direction
 from fairseq_mnmt.models.backbones import attention, lstm, transformer

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from fairseq_mnmt.data.batches import BatchLimits
+from fairseq_mnmt.data.stream import BatchLimits
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.tasks.training.divergence import GRACE, Health, Probe, uniform_loss
 

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from fairseq_mnmt.data.batches import BatchLimits, bucket
 from fairseq_mnmt.data.mixture import Mixture
 from fairseq_mnmt.data.store import Store
+from fairseq_mnmt.data.stream import BatchLimits, bucket
 from fairseq_mnmt.languages import Direction
 from fairseq_mnmt.models.network import Network
 from fairseq_mnmt.training.batch import Batch

@@ -11,12 +11,11 @@ from fairseq.logging import metrics
 from fairseq.tasks import FairseqTask
 from torch import Tensor
 
-from fairseq_mnmt.data.batches import BatchLimits
 from fairseq_mnmt.data.budget import format_budget, format_chances
 from fairseq_mnmt.data.card import ModelCard
 from fairseq_mnmt.data.mixture import Mixture, MixtureOptions
 from fairseq_mnmt.data.store import Bitext, Store
-from fairseq_mnmt.data.stream import BatchStream
+from fairseq_mnmt.data.stream import BatchLimits, BatchStream
 from fairseq_mnmt.errors import MnmtError, check_choice
 from fairseq_mnmt.flags import warn_ignored
 from fairseq_mnmt.languages import Direction, languages_of, resolve_language

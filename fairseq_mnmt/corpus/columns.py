@@ -51,6 +51,7 @@ _DATA = re.compile(
 _LONGEST_DATA = 2000  # characters
 _DATA_SHARE = 0.8
 _REPEATS = 3
+_TAG = re.compile(r"[\w.-]*\w", re.ASCII)
 _PAIR = re.compile(
     r"([a-z]{2,3}(?:[-_][A-Z]\w+)?)(?:-|_|2|:|\s*-?>\s*)([a-z]{2,3}(?:[-_][A-Z]\w+)?)"
 )
@@ -118,7 +119,7 @@ def read_heading(name: str, languages: tuple[str, ...]) -> Heading:
     language = _code(rest, languages)
     # `id_ID` is Indonesian, but `en_id` is not English, and "It is" not Italian.
     is_id = rest[1:] == ["id"] and rest[0] != "id"
-    is_phrase = len(rest) > 1 and len(rest[0]) <= 3 and " " in name and "(" not in name
+    is_phrase = rest == words and len(rest[0]) <= 3 and " " in name and "(" not in name
     return Heading(language, side) if language and not is_id and not is_phrase else Heading()
 
 
@@ -199,8 +200,11 @@ def is_mostly_data(cells: Sequence[str]) -> bool:
     return sum(map(is_data, cells)) >= _DATA_SHARE * len(cells) > 0
 
 
-def is_one_value(cells: Sequence[str]) -> bool:
-    return len(cells) >= _REPEATS and len(set(cells)) == 1
+def are_tags(cells: Sequence[str]) -> bool:
+    """One value or a few words that recur, such as the names of corpora."""
+    values = set(cells)
+    is_repeated = len(cells) >= _REPEATS * len(values)
+    return is_repeated and (len(values) == 1 or all(map(_TAG.fullmatch, values)))
 
 
 def warn_if_metadata(lines: Sequence[str], language: str, corpus: str) -> bool:
@@ -208,7 +212,7 @@ def warn_if_metadata(lines: Sequence[str], language: str, corpus: str) -> bool:
     filled = [line for line in map(str.strip, lines) if line]
     if is_mostly_data(filled):
         content = "ids, numbers or addresses"
-    elif is_one_value(filled):
+    elif len(set(filled)) == 1 and are_tags(filled):
         content = "one repeated value"
     else:
         return False

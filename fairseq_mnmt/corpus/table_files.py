@@ -1,4 +1,4 @@
-"""TSV, CSV, workbooks, JSON and Parquet, split into the rows that `tables.py` reads."""
+"""Reads TSV, CSV, workbooks, JSON and Parquet. `tables.py` says which of their cells are text."""
 
 import csv
 import json
@@ -22,9 +22,10 @@ from fairseq_mnmt.corpus.records import (
     check_width,
     peek,
 )
-from fairseq_mnmt.corpus.tables import NumberedRow, TableLayout, find_header, read_grid
+from fairseq_mnmt.corpus.tables import TableLayout, are_words_above_sentences, find_header
 from fairseq_mnmt.corpus.text import (
     BOM,
+    excerpt,
     one_line,
     open_bytes,
     plain_name,
@@ -38,6 +39,7 @@ from fairseq_mnmt.languages import is_among
 
 logger = logging.getLogger(__name__)
 
+NumberedRow = tuple[int, list[str]]  # The number of a row's first line, and its cells.
 KeyedRow = dict[str, str | None]
 
 _DELIMITERS = "\t;,|"
@@ -56,7 +58,7 @@ _ROWS_AT_ONCE = 4096
 
 
 def read_delimited(file: CorpusFile) -> Iterator[Unit | Skipped]:
-    return read_grid(_split_cells(file), file)
+    return _read_grid(_split_cells(file), file)
 
 
 def read_workbook(file: CorpusFile) -> Iterator[Unit | Skipped]:
@@ -72,7 +74,7 @@ def read_workbook(file: CorpusFile) -> Iterator[Unit | Skipped]:
         for name in (name for name in sheets if name not in taken):
             logger.info(f"note: the sheet '{name}' of {file.path} is left out.")
         sheets = taken
-    return chain.from_iterable(read_grid(rows, file) for rows in list(sheets.values()) or [[]])
+    return chain.from_iterable(_read_grid(rows, file) for rows in list(sheets.values()) or [[]])
 
 
 def read_json(file: CorpusFile) -> Iterator[Unit | Skipped]:
@@ -85,7 +87,7 @@ def read_json(file: CorpusFile) -> Iterator[Unit | Skipped]:
     if not items or not all(isinstance(item, list) for item in items):
         return _read_keyed(_item_records(items, file), file)
     rows = _item_records([dict(enumerate(item)) for item in items], file)
-    return read_grid(
+    return _read_grid(
         (
             row if isinstance(row, Skipped) else (number, [cell or "" for cell in row.values()])
             for number, row in enumerate(rows, start=1)
@@ -96,6 +98,45 @@ def read_json(file: CorpusFile) -> Iterator[Unit | Skipped]:
 
 def read_parquet(file: CorpusFile) -> Iterator[Unit | Skipped]:
     return _read_keyed(_parquet_rows(file.path), file)
+
+
+def _read_grid(rows: Iterable[NumberedRow | Skipped], file: CorpusFile) -> Iterator[Unit | Skipped]:
+    """Rows of cells, which may have a header: TSV, CSV and a workbook's sheet."""
+    first, rows = peek(rows)
+    whole = [row for row in first if not isinstance(row, Skipped)]
+    problems = (row.problem for row in first if isinstance(row, Skipped))
+    if not whole:
+        raise MnmtError(next(problems, f"{file.path} is empty."))
+    sample, header = [cells for _, cells in whole], None
+    check_width(max(map(len, sample)), file.path)
+    if (index := find_header(sample, file)) is not None:
+        header, sample = sample[index], sample[index + 1 :]
+        rows = islice(rows, first.index(whole[index]) + 1, None)
+        if not sample:
+            raise MnmtError(next(problems, f"{file.path} has a header, but no rows."))
+        if index:
+            logger.info(f"{file.path}: the header is line {whole[index][0]}")
+    layout = TableLayout(header, sample, file)
+    layout.announce()
+    if header is None and are_words_above_sentences(sample):
+        logger.warning(
+            f"warning: {file.path}, line {whole[0][0]}: this row is read as text. If it is a "
+            f"header, name its columns with --columns: {excerpt(', '.join(sample[0]), 80)}"
+        )
+    width = len(layout.columns)
+    for row in rows:
+        if isinstance(row, Skipped):
+            yield row
+        elif len(cells := row[1]) == width or layout.fits(cells):
+            if cells != header:  # `cat` repeats it.
+                yield layout.unit(cells if len(cells) >= width else cells + [""] * width)
+        else:
+            yield Skipped.broken(
+                file.path,
+                row[0],
+                f"this row has {len(cells)} cell{'s' * (len(cells) > 1)}, and the table {width}. "
+                "Look for a delimiter or a line break inside the text.",
+            )
 
 
 def _read_keyed(rows: Iterable[KeyedRow | Skipped], file: CorpusFile) -> Iterator[Unit | Skipped]:

@@ -1,4 +1,4 @@
-"""Rows of cells to units. One rule finds the text in a table of any format.
+"""The one rule that finds the text in a table of any format.
 
 `--columns` names the columns, or a header does, or there is no header and exactly two hold text.
 Any other table is shown to the user, who is asked to name them.
@@ -7,24 +7,24 @@ Any other table is shown to the user, who is asked to name them.
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain
 
 from fairseq_mnmt.corpus.columns import (
     SIDES,
     SOURCE,
     TARGET,
     Heading,
+    are_tags,
     is_data,
     is_mostly_data,
-    is_one_value,
     languages_in,
     other_pair_in_name,
     pairs_in_name,
     read_heading,
 )
-from fairseq_mnmt.corpus.records import CorpusFile, Skipped, Unit, check_width, peek
+from fairseq_mnmt.corpus.records import CorpusFile, Unit
 from fairseq_mnmt.corpus.text import excerpt, plain_name
 from fairseq_mnmt.errors import MnmtError, listed
 from fairseq_mnmt.languages import Direction, is_among, match_languages, may_be_same
@@ -32,7 +32,6 @@ from fairseq_mnmt.languages import Direction, is_among, match_languages, may_be_
 logger = logging.getLogger(__name__)
 
 Cells = Sequence[str | None]
-NumberedRow = tuple[int, list[str]]  # The number of a row's first line, and its cells.
 
 _MOST_ROWS_ABOVE = 10
 # The TED table's mark for a missing translation, which its tokeniser sometimes split.
@@ -40,51 +39,13 @@ _MISSING = re.compile(r"__NULL__|_ _ NULL _ _")
 _RARE_CODE = re.compile(r"[a-z]{2,3}([-_]\w+)?")
 _NUMBERED = re.compile(r"(col|column|field)[ _]?\d\d?", re.IGNORECASE)
 _SINGLE_WORD = re.compile(r"[\w-]+")
+_TWO_WORDS = re.compile(r"([^\W_]+)[ _][^\W\d]+")
 _FEWEST_SENTENCES, _SENTENCE_SHARE = 3, 0.95
 _ROWS_SHOWN, _COLUMNS_SHOWN, _CHARACTERS_SHOWN, _NAMES_SHOWN = 3, 12, 24, 2000
 
 
-def read_grid(rows: Iterable[NumberedRow | Skipped], file: CorpusFile) -> Iterator[Unit | Skipped]:
-    """Rows of cells, which may have a header: TSV, CSV and a workbook's sheet."""
-    first, rows = peek(rows)
-    whole = [row for row in first if not isinstance(row, Skipped)]
-    problems = (row.problem for row in first if isinstance(row, Skipped))
-    if not whole:
-        raise MnmtError(next(problems, f"{file.path} is empty."))
-    sample, header = [cells for _, cells in whole], None
-    check_width(max(map(len, sample)), file.path)
-    if (index := find_header(sample, file)) is not None:
-        header, sample = sample[index], sample[index + 1 :]
-        rows = islice(rows, first.index(whole[index]) + 1, None)
-        if not sample:
-            raise MnmtError(next(problems, f"{file.path} has a header, but no rows."))
-        if index:
-            logger.info(f"{file.path}: the header is line {whole[index][0]}")
-    layout = TableLayout(header, sample, file)
-    layout.announce()
-    if header is None and _are_words_above_sentences(sample):
-        logger.warning(
-            f"warning: {file.path}, line {whole[0][0]}: this row is read as text. If it is a "
-            f"header, name its columns with --columns: {excerpt(', '.join(sample[0]), 80)}"
-        )
-    width = len(layout.columns)
-    for row in rows:
-        if isinstance(row, Skipped):
-            yield row
-        elif len(cells := row[1]) == width or layout.fits(cells):
-            if cells != header:  # `cat` repeats it.
-                yield layout.unit(cells if len(cells) >= width else cells + [""] * width)
-        else:
-            yield Skipped.broken(
-                file.path,
-                row[0],
-                f"this row has {len(cells)} cell{'s' * (len(cells) > 1)}, and the table {width}. "
-                "Look for a delimiter or a line break inside the text.",
-            )
-
-
 def find_header(rows: Sequence[list[str]], file: CorpusFile) -> int | None:
-    """The row that has the names in --columns, or names two languages or sides, or is no text."""
+    """The row that has the names in --columns, or of two languages or sides, or else any names."""
     top = [[cell.strip() for cell in row] for row in rows[: _MOST_ROWS_ABOVE + 1]]
     given = {name.casefold() for _, name in file.columns if not name.isdecimal()}
     for index, names in enumerate(top):
@@ -100,41 +61,42 @@ def find_header(rows: Sequence[list[str]], file: CorpusFile) -> int | None:
     ]
     for index, row in enumerate(headings[: max(len(rows) - 1, 1)]):
         codes = {h.language for h in row if is_among(h.language, file.languages)}
-        if max(len(codes), len({h.side for h in row if h.side})) > 1:
+        sides = {heading.side or SOURCE for heading in row if heading.side or heading.is_text}
+        if len(codes) > 1 or len(sides) > 1:
             return index
     if len(top[0]) == 1 and is_among(headings[0][0].language, file.languages):
         return 0  # A table of one column, whose text is full of commas.
-    return first if _is_no_text(top[first], headings[first], rows[first:], file) else None
+    return first if _is_header(headings[first], rows[first:], file) else None
 
 
-def _is_no_text(
-    names: list[str], headings: list[Heading], rows: Sequence[Cells], file: CorpusFile
-) -> bool:
+def _is_header(headings: list[Heading], rows: Sequence[list[str]], file: CorpusFile) -> bool:
     """Whether the first of `rows` is a header, though one that may not say enough."""
+    row = [cell.strip() for cell in rows[0]]
+    names = list(filter(None, row))
     # "Hi" and "No" are more often words than codes.
-    codes = [
-        heading.language
-        for name, heading in zip(names, headings, strict=True)
-        if heading.language and not (len(name) <= 3 and name.istitle())
-    ]
-    said = list(filter(None, names))
-    if len(said) == len(codes) == 2 and len(set(codes)) == 1:
+    longer = (h for name, h in zip(row, headings, strict=True) if name[3:] or not name.istitle())
+    codes = [heading.language for heading in longer if heading.language]
+    if len(names) == len(codes) == 2 and codes[0] == codes[1]:
         return False  # "German" and "Deutsch" translate each other.
-    below = _columns(None, rows[1:], file) if len(names) > 2 else []
+    if len(set(codes)) > 1 or any(is_among(code, file.languages) for code in codes):
+        return True
+    known = {name for name, heading in zip(row, headings, strict=True) if any(heading[1:])}
+    unknown = (name for name in names if not read_heading(name, file.languages).language)
+    starts = {languages_in(m[1], file.languages) for m in map(_TWO_WORDS.fullmatch, unknown) if m}
+    below = zip(row, _columns(None, rows[1:], file), strict=False) if len(row) > 2 else ()
     return (
-        len(set(codes)) > 1
-        or any(is_among(code, file.languages) for code in codes)
-        or sum(any(heading[1:]) for heading in headings) == len(set(said)) == len(said)
-        or any(c.is_data and not is_data(name) for c, name in zip(below, names, strict=False))
-        or said == list(map(str, range(len(said))))  # As pandas numbers them.
-        or all(map(_NUMBERED.fullmatch, said))
-        or (all(map(str.islower, said)) and _are_words_above_sentences(rows))
+        len(known) >= min(len(names), 2)
+        or sum(is_among(code, file.languages) for code in chain(*starts)) > 1  # As in `en_raw`.
+        or any(c.cells and all(map(is_data, c.cells)) and not is_data(name) for name, c in below)
+        or names == list(map(str, range(len(names))))  # As pandas numbers them.
+        or all(map(_NUMBERED.fullmatch, names))
+        or (all(map(str.islower, names)) and are_words_above_sentences(rows))
     )
 
 
-def _are_words_above_sentences(rows: Sequence[Cells]) -> bool:
-    sentences = sum(any(" " in cell.strip() for cell in row if cell) for row in rows)
-    are_words = all(_SINGLE_WORD.fullmatch((cell or "").strip()) for cell in rows[0])
+def are_words_above_sentences(rows: Sequence[list[str]]) -> bool:
+    sentences = sum(any(" " in cell.strip() for cell in row) for row in rows)
+    are_words = all(_SINGLE_WORD.fullmatch(cell.strip()) for cell in rows[0])
     return are_words and sentences >= max(_FEWEST_SENTENCES, _SENTENCE_SHARE * (len(rows) - 1))
 
 
@@ -149,7 +111,11 @@ class _TableColumn:
 
     @property
     def is_text(self) -> bool:
-        return bool(self.cells) and not (self.is_data or self.is_label or is_one_value(self.cells))
+        return bool(self.cells) and not (self.is_data or self.is_label or are_tags(self.cells))
+
+    @property
+    def is_named_label(self) -> bool:
+        return self.is_label and bool(self.heading.is_label or self.heading.side)
 
     @property
     def has_spaces(self) -> bool:
@@ -167,17 +133,21 @@ def _columns(header: Cells | None, rows: Sequence[Cells], file: CorpusFile) -> l
         texts = (row[position] for row in rows if position < len(row))
         cells = [text.strip() for text in texts if text and text.strip() and _is_there(text)]
         heading = read_heading(name, file.languages)
-        others = (cell for cell in cells if not languages_in(cell, file.languages))
-        # Only the common codes are known for such, and a column of "no" is not Norwegian.
-        are_codes = may_have_labels and all(map(_RARE_CODE.fullmatch, others))
-        are_codes = are_codes and any(languages_in(c, file.languages) for c in set(cells) - {"no"})
-        is_label = heading.is_label or (
-            are_codes and not is_among(heading.language, file.languages)
-        )
-        is_ids = is_mostly_data(cells) and not are_codes
-        is_label = is_label and bool(cells) and not is_ids
+        are_codes = may_have_labels and _are_codes(cells, file.languages)
+        is_ids = not are_codes and is_mostly_data(cells)
+        if heading.is_label:
+            is_label = bool(cells) and not is_ids
+        else:
+            is_label = are_codes and not is_among(heading.language, file.languages)
         columns.append(_TableColumn(position, name, heading, cells, is_ids, is_label))
     return columns
+
+
+def _are_codes(cells: list[str], languages: tuple[str, ...]) -> bool:
+    """A rare language's code is not told from a word, and a column of "no" is not Norwegian."""
+    if not all(_RARE_CODE.fullmatch(cell) or languages_in(cell, languages) for cell in cells):
+        return False
+    return any(languages_in(cell, languages) for cell in cells if cell != "no")
 
 
 def _is_there(text: str) -> bool:
@@ -198,6 +168,7 @@ class TableLayout:
         found = dict(sorted(found.items(), key=lambda item: _source_first(item[1])))
         self.languages = tuple(found)
         self._positions = [column.position for column in found.values()]
+        self._has_pairs = False  # Whether one column gives both of a row's languages.
         self._labels = self._row_labels(found)
         for code in (c for c in found if not self._labels.get(c) and c not in file.languages):
             if code in SIDES:
@@ -219,9 +190,8 @@ class TableLayout:
             return False
         # A stray delimiter would push text into the last column, and its empty cell beyond.
         if len(cells) > width and cells[width - 1].strip() and not self._is_padded:
-            return positions[-1] == width - 1 or (
-                self.columns[-1].is_data and is_data(cells[width - 1])
-            )
+            is_id = self.columns[-1].is_data and is_data(cells[width - 1])
+            return is_id or positions[-1] == width - 1
         others = (c for c in self.columns[: len(cells)] if c.position not in positions)
         return all(is_data(cells[column.position]) for column in others if column.is_data)
 
@@ -275,10 +245,8 @@ class TableLayout:
         found = {}
         for language in languages:
             rivals = [c for c in named if c.heading.language == matches.get(language)]
-            self._check_one(
-                rivals or [c for c in free if may_be_same(language, c.heading.language)],
-                f"'{language}'",
-            )
+            near = [c for c in free if may_be_same(language, c.heading.language)]
+            self._check_one(rivals or near, f"'{language}'")
             if rivals:
                 found[language] = rivals[0]
         return found
@@ -317,6 +285,7 @@ class TableLayout:
         """For each side whose language changes from row to row, the column that gives it."""
         codes = [code for code, column in found.items() if not column.heading.language]
         labels = [c for c in self.columns if c.is_label and c not in found.values()]
+        labels = [label for label in labels if label.is_named_label] or labels
         # The language in which a text was first written is not that of its source side.
         if not any("orig" in column.name.lower() for column in found.values()):
             labels = [label for label in labels if "orig" not in label.name.lower()]
@@ -327,17 +296,21 @@ class TableLayout:
         if not labels or not codes or len(found) > 2:
             return {}
         source, target = found
-        said = {languages_in(cell, self._file.languages) for cell in labels[0].cells}
-        side = labels[0].heading.side
+        said = [{languages_in(x, self._file.languages) for x in label.cells} for label in labels]
+        pairs = [c for c, each in zip(labels, said, strict=True) if max(map(len, each)) == 2]
+        are_ours = all(any(is_among(x, self._file.languages) for x in chain(*s)) for s in said)
+        first, is_alone = labels[0], len(labels) == 1
         of_side = {}
-        if len(labels) == 2:
+        if len(pairs) == 1 and not pairs[0].heading.side and (is_alone or pairs[0].is_named_label):
+            of_side, self._has_pairs = dict.fromkeys(found, pairs[0]), True
+        elif len(labels) == 2 and (are_ours or first.is_named_label or not self._header):
             of_side = dict(zip(found, sorted(labels, key=_source_first), strict=True))
-        elif len(labels) == 1 and not side and any(len(each) == 2 for each in said):
-            of_side = dict.fromkeys(found, labels[0])  # It gives the pair.
-        elif len(labels) == 1 and side:
-            of_side = {source if side == SOURCE else target: labels[0]}
-        elif len(labels) == 1 and labels[0].name and not is_among(source, chain(*said)):
-            of_side = {target: labels[0]}
+        elif is_alone and first.heading.side:
+            of_side = {source if first.heading.side == SOURCE else target: first}
+        elif is_alone and first.is_named_label and not is_among(source, chain(*said[0])):
+            of_side = {target: first}
+        elif is_alone and first.name and not first.is_named_label:
+            pass  # Such as `country`.
         elif not self._file.columns:
             raise self._unclear("names languages in its rows, but not which text has which")
         return {code: label for code, label in of_side.items() if code in codes}
@@ -347,7 +320,7 @@ class TableLayout:
             return code
         cell = cells[self._labels[code].position] or ""
         said = languages_in(cell, self._file.languages)
-        if len(said) == 2 and len(set(self._labels.values())) < len(self._labels):
+        if len(said) == 2 and self._has_pairs:
             return said[self.languages.index(code)]
         return "-".join(said) or cell  # Beside another such column, `de-ch` is no pair.
 

@@ -34,7 +34,8 @@ _CLOSER, _OPENER, _MORE_TAG, _MORE_WORD = "\x01\x02\x03\x04"
 _UNMASKED = str.maketrans(_CLOSER + _OPENER + _MORE_TAG + _MORE_WORD, "   x")
 _CLOSERS = regex.compile(rf"(?:\s*+{_CLOSER}{_MORE_TAG}*+)*+")
 _LONGEST = regex.compile(
-    rf"(?s)(?>(?:\d{{1,4}}|.)[{_MORE_TAG}{_MORE_WORD}]*+\p{{M}}{{0,8}}\.?){{0,{MAX_SENTENCE}}}+"
+    rf"""(?sx) (?> (?:\d{{1,4}}|.) [{_MORE_TAG}{_MORE_WORD}]*+ \p{{M}}{{0,8}} (?:p\.m)? \.? )
+    {{0,{MAX_SENTENCE}}}+"""
 )
 _LAST_PAUSE, _LAST_SPACE = regex.compile(r"(?r)[,;:] |[，、；]"), regex.compile(r"(?r)[ \u200b་]")
 
@@ -51,6 +52,8 @@ _ENDS_SPEECH = regex.compile(r"(?<=[\p{Sentence_Terminal}…,།]\W{0,3})|.\p{Se
 _GOES_ON = regex.compile(r"\s*+[\p{Ll},;:.!?と]").match
 # Khmer and Tibetan, which sentencex does not cut. ។ល។ means "and so on".
 _OTHER_END = regex.compile(r"។ល។(*SKIP)(*FAIL)|[។៕]++|[།༎](?: ?[།༎])*+")
+# sentencex has no list of these for most languages, and lacks some in English.
+_TITLE = regex.compile(r"(?<=(?<![\w.])(?:M|Mrs?|Ms|Dr|Prof|vs)\.)")
 _INITIAL = regex.compile(r"\s*+\p{Lu}\.")
 _SENTENCE_MARK = regex.compile(r"[\p{Sentence_Terminal}\p{Pe}\p{Pf}…\"]")
 _SPACING = regex.compile(r"(\p{P}{0,9}(?=[ \u3000])|[\p{Pe}\p{Pf}]{0,9})([ \u3000]*+)(\p{P}{0,9})")
@@ -158,6 +161,7 @@ def _ends(text: str, pairs: Sequence[Span], language: str) -> list[int]:
             or (bare[end - 1].isascii() and not bare[end : end + 1].isspace())
             or (cut > end and text[cut - 1] in _OPENED_BY and _GOES_ON(text, cut))
             or is_ordinal_dot(bare, end - 1, language)
+            or _TITLE.match(bare, end)
             or _INITIAL.fullmatch(bare, ends[-1], end)
         ):
             ends += [*_pauses(text, ends[-1], cut), cut]
@@ -201,8 +205,8 @@ def _masked(line: str, literals: Sequence[Literal]) -> str:
         if literal.kind == Kind.NUMBER:  # The splitter needs to see "No. 5" and "5 p.m. Then".
             if length <= 5 and text.removesuffix(".").isdecimal() and not text[4:].isdecimal():
                 return text
-            is_last = text.endswith("m.") and line[literal.end + 1 : literal.end + 2].isupper()
-            return "0".ljust(length - is_last, _MORE_WORD) + "." * is_last
+            ending = f"{_MORE_TAG}p.m." if text.endswith(".m.") and length > 5 else ""
+            return "0".ljust(length - len(ending), _MORE_WORD) + ending
         if _BLOCK_TAGS.fullmatch(literal.tag_name):
             return "\n" * length
         if literal.is_escape or decoded(text).isspace():

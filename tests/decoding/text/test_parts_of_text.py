@@ -66,6 +66,8 @@ def test_ordinary_text_has_none(text):
         ("en", "[Dr. Smith runs.] [Does he?]  [Yes!]"),
         ("de", "\t  [Er kam am 3. Mai z. B. früh.] [Gut.] "),
         ("fr", "[M. Dupont court.] [Oui !]"),
+        ("fr", "[Voici M. Dupont.] [Oui.]"),
+        ("en", "[Ask Ms. Li at 5 a.m. Eastern time.] [Yes.]"),
         ("zho_Hans", "[你好。][我很好！]"),
         ("hi", "[यह है।] [वह है।]"),
         ("qqq", "[One.] [Two.]"),

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable
-from functools import cache
+from functools import lru_cache
 from typing import NamedTuple
 
 from fairseq_mnmt.errors import MnmtError
@@ -79,7 +79,7 @@ class _Variety(NamedTuple):
     rest: str = ""
 
 
-@cache
+@lru_cache(4096)  # Bounded, since a server's clients send codes.
 def _parsed(code: str) -> tuple[_Variety, str]:
     """Its variety, and the member of a macrolanguage that it names, if any: `tw` of Akan."""
     from langcodes import Language, LanguageTagError  # Most commands never compare spellings.
@@ -116,7 +116,7 @@ def is_same(code: str, other: str) -> bool:
     return _variety(code) == _variety(other) and may_be_same(code, other)
 
 
-@cache
+@lru_cache(4096)  # Bounded, since a server's clients send codes.
 def usual_variety(code: str) -> _Variety:
     """What a code says, and the likeliest of what it leaves open: `de` is `de-Latn-DE`."""
     from langcodes import Language

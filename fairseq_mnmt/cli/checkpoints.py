@@ -35,8 +35,8 @@ class AverageOptions(OutputOptions):
 
 
 def run_average(options: AverageOptions) -> None:
-    from fairseq_mnmt.checkpoints.average import average
     from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
+    from fairseq_mnmt.checkpoints.derived import average
 
     with new_file(options.output):
         checkpoints = [Checkpoint.load(checkpoint_of(path)) for path in options.models]
@@ -62,7 +62,7 @@ class AddLanguageOptions(OutputOptions):
 
 def run_add_language(options: AddLanguageOptions) -> None:
     from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
-    from fairseq_mnmt.checkpoints.extend import add_language, check_new
+    from fairseq_mnmt.checkpoints.derived import add_language, check_new
 
     language, parallel = parse_code(options.language), None
     with new_file(options.output):

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING
 
 from tabulate import tabulate
 
-from fairseq_mnmt.data.budget import MOST_ROWS, format_budget
+from fairseq_mnmt.data.card import MOST_ROWS, format_budget
 from fairseq_mnmt.data.store import MANIFEST, Store, StoredTable
 from fairseq_mnmt.data.vocabulary import Vocabulary
 from fairseq_mnmt.errors import MOST_LISTED, MnmtError, listed
 from fairseq_mnmt.flags import REQUIRED, flag, spell
 
 if TYPE_CHECKING:
-    from fairseq_mnmt.checkpoints.summary import ModelSummary
+    from fairseq_mnmt.data.card import ModelSummary
     from fairseq_mnmt.models.network import Network
 
 logger = logging.getLogger(__name__)

@@ -1,17 +1,46 @@
 """What a trained model knows about itself, besides its weights."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, field, replace
 from typing import Any
 
-from fairseq_mnmt.data.budget import BudgetRow
-from fairseq_mnmt.data.vocabulary import Vocabulary
+from tabulate import tabulate
+
+from fairseq_mnmt.data.vocabulary import Segmenter, Vocabulary
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.languages import Direction, resolve_language
+from fairseq_mnmt.stored import from_stored, to_stored
 
-# The version of a checkpoint's format, of which the card is a part. Version 2 adds imported models,
-# and the others are still written as version 1.
-FORMAT_VERSION = 2
+MOST_ROWS = 40  # A longer table is summarised.
+_AT_EACH_END = 5
+
+
+@dataclass(frozen=True)
+class BudgetRow:
+    """What training has seen of a corpus, in both directions (Hokamp et al. 2019, Table 1)."""
+
+    name: str  # "de-en", or "de-de auto-encoding"
+    seen: int  # segments
+    available: int  # segments
+    batches: int
+    share: float  # of all mini-batches, from 0 to 1
+
+    @property
+    def epochs(self) -> float:
+        return self.seen / self.available
+
+
+def format_budget(rows: Sequence[BudgetRow], whole: bool = False) -> str:
+    """Of many rows, those with the most and the fewest epochs, unless it is to be `whole`."""
+    if len(rows) > MOST_ROWS and not whole:
+        rows = sorted(rows, key=lambda row: (-row.epochs, -row.share))
+        others = rows[_AT_EACH_END:-_AT_EACH_END]
+        sums = map(sum, zip(*(astuple(row)[1:] for row in others), strict=True))
+        rest = BudgetRow(f"{len(others):,} others", *sums)
+        rows = [*rows[:_AT_EACH_END], rest, *rows[-_AT_EACH_END:]]
+    cells = [(row.name, row.seen, row.available, row.epochs, 100 * row.share) for row in rows]
+    headers = ("pair", "seen", "available", "epochs", "% of budget")
+    return tabulate(cells, headers, intfmt=",", floatfmt=("", "", "", ".2f", ".1f"))
 
 
 @dataclass(frozen=True)
@@ -44,7 +73,7 @@ class ModelCard:
     remedies: list[str] = field(default_factory=list)
     budget: list[BudgetRow] = field(default_factory=list)
     # One entry a validation: "update", "seconds", "loss", "bleu", "loss_en-de", "bleu_en-de"...
-    validations: list[dict[str, float]] = field(default_factory=list)
+    validations: list[dict[str, int | float]] = field(default_factory=list)
     # The package that defines its scheme, if a plugin does. It is only ever shown in a message.
     plugin: str | None = None
     pretrained: Pretrained | None = None
@@ -62,29 +91,43 @@ class ModelCard:
 
     def to_state(self) -> dict[str, Any]:
         """Plain values, which load under `weights_only=True`."""
-        return {
-            "format_version": FORMAT_VERSION if self.pretrained else 1,
-            "vocabulary": self.vocabulary.to_state(),
-            "languages": list(self.languages),
-            "supervised": [str(direction) for direction in self.supervised],
-            "targets": list(self.targets),
-            "remedies": list(self.remedies),
-            "budget": [row._asdict() for row in self.budget],
-            "validations": [dict(entry) for entry in self.validations],
-            "plugin": self.plugin,
-            "pretrained": self.pretrained and asdict(self.pretrained),
-        }
+        added = {language: each.model for language, each in self.vocabulary.added.items()}
+        card = _StoredCard(**vars(self))
+        card.vocabulary = _StoredVocabulary(self.vocabulary.shared.model, added)
+        card.supervised = list(map(str, self.supervised))
+        return to_stored(card)
 
-    @classmethod
-    def from_state(cls, state: Mapping[str, Any]) -> "ModelCard":
-        return cls(
-            vocabulary=Vocabulary.from_state(state["vocabulary"]),
-            languages=list(state["languages"]),
-            supervised=[Direction.parse(text) for text in state["supervised"]],
-            targets=list(state["targets"]),
-            remedies=list(state["remedies"]),
-            budget=[BudgetRow(**row) for row in state["budget"]],
-            validations=list(state["validations"]),
-            plugin=state.get("plugin"),
-            pretrained=Pretrained(**facts) if (facts := state.get("pretrained")) else None,
-        )
+    @staticmethod
+    def from_state(state: Any, owner: object = "The model", remedy: str = "") -> "ModelCard":
+        """Of any format version: an older one lacks only fields that have defaults."""
+        card = from_stored(state, _StoredCard, owner, remedy)
+        added = {language: Segmenter(model) for language, model in card.vocabulary.added.items()}
+        vocabulary = Vocabulary(Segmenter(card.vocabulary.shared), added)
+        supervised = list(map(Direction.parse, card.supervised))
+        return replace(ModelCard(**vars(card)), vocabulary=vocabulary, supervised=supervised)
+
+
+@dataclass
+class _StoredVocabulary:
+    shared: bytes
+    added: dict[str, bytes]
+
+
+@dataclass
+class _StoredCard(ModelCard):
+    vocabulary: _StoredVocabulary  # type: ignore[assignment]
+    supervised: list[str]  # type: ignore[assignment]
+
+
+@dataclass(frozen=True)
+class ModelSummary:
+    """What reports say about a model."""
+
+    card: ModelCard
+    arch: str
+    parameters: int
+    updates: int
+    training_seconds: float
+    language_vectors: dict[str, list[float]]  # empty if the scheme learns none
+    fingerprint: str  # changes with anything that could change a translation
+    seed: int | None = None  # of its training, if it had one

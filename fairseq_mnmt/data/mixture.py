@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Optional
 
-from fairseq_mnmt.data.store import Bitext, Column, Store
+from fairseq_mnmt.data.card import MOST_ROWS
+from fairseq_mnmt.data.store import Bitext, IdColumn, Store
 from fairseq_mnmt.data.vocabulary import Vocabulary
 from fairseq_mnmt.errors import MnmtError, check_choice
 from fairseq_mnmt.flags import flag
@@ -101,7 +102,7 @@ class Mixture:
     def targets(self) -> list[str]:
         return sorted({lesson.direction.target for lesson in self.lessons})
 
-    def monolingual(self) -> dict[str, Column]:
+    def monolingual(self) -> dict[str, IdColumn]:
         """For each language, its monolingual text, or else its largest side of a pair."""
         store, texts = self._store, {}
         for language in (
@@ -142,6 +143,20 @@ class Mixture:
         if direction.source == direction.target:
             raise MnmtError(f"--directions: for {direction}, use --autoencode.")
         return direction
+
+
+def format_chances(chances: Mapping[Lesson, float]) -> str:
+    """Each lesson's chance, or of many lessons each kind's."""
+    if len(chances) <= MOST_ROWS:
+        return ", ".join(f"{lesson.name} {chance:.1%}" for lesson, chance in chances.items())
+    kinds: dict[str, list[float]] = {}
+    for lesson, chance in chances.items():
+        kinds.setdefault(lesson.kind, []).append(chance)
+    return ", ".join(
+        f"{kind} {sum(x):.1%} over {len(x):,} directions "
+        f"({100 * min(x):.2g}% to {100 * max(x):.2g}% each)"
+        for kind, x in kinds.items()
+    )
 
 
 def _weights(text: str, directions: list[Direction]) -> dict[Direction, float]:

@@ -28,8 +28,7 @@ from fairseq_mnmt.data.cleaning import (
     name_of,
 )
 from fairseq_mnmt.data.holding_out import hold_out, is_covered, too_few
-from fairseq_mnmt.data.store import Bitext, Column
-from fairseq_mnmt.data.store_writer import PackedBlock, StoreWriter
+from fairseq_mnmt.data.store import Bitext, IdColumn, PackedBlock, StoreWriter
 from fairseq_mnmt.data.subwords import BlockEncoder, train_segmenter, vocabulary_sample
 from fairseq_mnmt.data.vocabulary import Segmenter, Vocabulary
 from fairseq_mnmt.errors import MnmtError, listed
@@ -277,4 +276,4 @@ def read_parallel(prefix: str, pair: Direction, segmenters: tuple[Segmenter, Seg
         raise MnmtError(f"{prefix} has no line with both {pair.source} and {pair.target}.")
     logger.info(f"read {len(rows):,} lines of {pair}, to align pieces")
     sides = zip(segmenters, zip(*rows, strict=True), strict=True)
-    return Bitext(*(Column.of(segmenter.encode(lines)) for segmenter, lines in sides))
+    return Bitext(*(IdColumn.of(segmenter.encode(lines)) for segmenter, lines in sides))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fairseq_mnmt.data.budget import BudgetRow
+from fairseq_mnmt.data.card import BudgetRow
 from fairseq_mnmt.data.mixture import PARALLEL, Lesson, Mixture
 from fairseq_mnmt.data.store import Bitext
 

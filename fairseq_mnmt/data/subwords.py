@@ -14,7 +14,7 @@ import numpy as np
 from sentencepiece import SentencePieceTrainer
 
 from fairseq_mnmt.data.blocks import Spool, TextBlock
-from fairseq_mnmt.data.store_writer import PackedBlock
+from fairseq_mnmt.data.store import PackedBlock
 from fairseq_mnmt.data.vocabulary import BOS, EOS, PAD, SPACE_MARK, UNK, Segmenter, Vocabulary
 from fairseq_mnmt.errors import MnmtError
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairseq_mnmt.data.store import Bitext, Column
+from fairseq_mnmt.data.store import Bitext, IdColumn
 from fairseq_mnmt.data.vocabulary import EOS, PAD
 
 _ROUNDS = 4
@@ -98,7 +98,7 @@ def _sample(bitext: Bitext, cells: int, seed: int) -> np.ndarray:
     return np.sort(lines[fits & (np.cumsum(source * target * fits) <= cells)])
 
 
-def _tokens(column: Column, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _tokens(column: IdColumn, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The lines' ids end to end, and each one's place in its line, from 0 to 1."""
     ids = column.padded(lines)
     line, position = np.nonzero(ids != PAD)

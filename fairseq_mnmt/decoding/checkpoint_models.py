@@ -10,8 +10,7 @@ from pathlib import Path
 import torch
 
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
-from fairseq_mnmt.checkpoints.summary import ModelSummary
-from fairseq_mnmt.data.card import ModelCard
+from fairseq_mnmt.data.card import ModelCard, ModelSummary
 from fairseq_mnmt.decoding.conversion import Identities, convert, obstacle_in
 from fairseq_mnmt.decoding.ctranslate import CTranslate2Decoder
 from fairseq_mnmt.decoding.engine import Engine
@@ -84,7 +83,7 @@ class Ensemble(CheckpointModel):
         return self._networks
 
     def _summarize(self) -> ModelSummary:
-        members = list(map(ModelSummary.of, self._checkpoints, self._networks))
+        members = list(map(Checkpoint.summary, self._checkpoints, self._networks))
         return members[0] if len(members) == 1 else _sum(members, self.card, "ensemble")
 
 
@@ -122,7 +121,7 @@ class Pairwise(CheckpointModel):
     def _summarize(self) -> ModelSummary:
         members = []
         for member in map(self._read, self._checkpoints):
-            summary = ModelSummary.of(member, member.network())
+            summary = member.summary(member.network())
             # The same weights make another system if they serve other directions.
             identity = f"{summary.fingerprint} {sorted(map(str, member.card.supervised))}"
             members.append(replace(summary, fingerprint=identity))

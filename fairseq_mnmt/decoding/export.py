@@ -10,8 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from fairseq_mnmt.checkpoints.summary import ModelSummary
-from fairseq_mnmt.data.card import ModelCard
+from fairseq_mnmt.data.card import ModelCard, ModelSummary
 from fairseq_mnmt.data.store import vocabulary_file
 from fairseq_mnmt.data.vocabulary import Segmenter
 from fairseq_mnmt.decoding.ctranslate import CTranslate2Decoder
@@ -83,7 +82,9 @@ class Export(Model):
             self._folders = {Direction.parse(d): name for d, name in manifest.directions.items()}
             added = {code: self._vocabulary(code) for code in manifest.added_languages}
             vocabulary = {"shared": self._vocabulary(None), "added": added}
-            card = ModelCard.from_state(manifest.summary.card | {"vocabulary": vocabulary})
+            card = ModelCard.from_state(
+                manifest.summary.card | {"vocabulary": vocabulary}, path, _REMEDY
+            )
         except (KeyError, OSError, RuntimeError, TypeError, ValueError) as error:
             raise self._unreadable(error) from None
         if engine.int8 and not manifest.int8:

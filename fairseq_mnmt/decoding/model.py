@@ -5,8 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable
 from functools import cached_property
 
-from fairseq_mnmt.checkpoints.summary import ModelSummary
-from fairseq_mnmt.data.card import ModelCard
+from fairseq_mnmt.data.card import ModelCard, ModelSummary
 from fairseq_mnmt.decoding.engine import Engine
 from fairseq_mnmt.decoding.options import TORCH
 from fairseq_mnmt.decoding.search import Decoder

@@ -8,7 +8,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from fairseq_mnmt.data.budget import BudgetRow
+from fairseq_mnmt.data.card import BudgetRow
 from fairseq_mnmt.errors import MnmtError, check_format_version
 from fairseq_mnmt.evaluation.language_check import LanguageReport, Verdict
 from fairseq_mnmt.files import replacing_file
@@ -248,7 +248,7 @@ class Results:
 def _system_state(system: SystemFacts) -> dict[str, Any]:
     state = asdict(system)
     state["supervised"] = [str(direction) for direction in system.supervised]
-    state["budget"] = [row._asdict() for row in system.budget]
+    state["budget"] = [vars(row) for row in system.budget]
     # A diverged run has a loss of NaN, which JSON cannot hold.
     state["validations"] = [
         {key: value for key, value in entry.items() if math.isfinite(value)}

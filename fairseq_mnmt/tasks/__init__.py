@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from fairseq_mnmt.checkpoints.file import write_state
+from fairseq_mnmt.checkpoints.checkpoint import write_state
 from fairseq_mnmt.plugins import load_plugins
 from fairseq_mnmt.tasks.command_line import reading
 from fairseq_mnmt.tasks.patches import arguments, generation, tracebacks, train_loop

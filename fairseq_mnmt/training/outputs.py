@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from fairseq_mnmt.data.mixture import Mixture
-from fairseq_mnmt.data.store import Column
+from fairseq_mnmt.data.store import IdColumn
 from fairseq_mnmt.models.network import Network
 
 # Of a larger corpus only this many evenly spaced lines are read, to keep start-up short. A piece
@@ -23,7 +23,7 @@ def allow_seen_outputs(network: Network, mixture: Mixture, languages: Collection
             network.allow_outputs(lesson.direction.target, ids)
 
 
-def _pieces_in(column: Column) -> np.ndarray:
+def _pieces_in(column: IdColumn) -> np.ndarray:
     lines = np.arange(0, len(column), -(-len(column) // _LINES_READ))
     blocks = np.array_split(lines, -(-len(lines) // _LINES_AT_A_TIME))
     found = [np.bincount(column.padded(block).ravel()).nonzero()[0] for block in blocks]

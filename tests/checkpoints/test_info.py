@@ -8,7 +8,7 @@ from stores import random_store
 from fairseq_mnmt import MnmtError, Translator
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.cli.main import main
-from fairseq_mnmt.data.budget import BudgetRow
+from fairseq_mnmt.data.card import BudgetRow
 from fairseq_mnmt.languages import Direction
 from fairseq_mnmt.models.network import Network
 

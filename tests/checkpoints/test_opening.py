@@ -9,6 +9,7 @@ import pytest
 import torch
 from models_for_tests import untrained_checkpoint
 
+from fairseq_mnmt import __version__
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.cli.main import main
 from fairseq_mnmt.errors import MnmtError
@@ -50,9 +51,9 @@ def old_format(path):
 BAD_FILES = {
     "missing": (lambda path: None, "does not exist"),
     "folder": (Path.mkdir, "is a folder"),
-    "empty": (cut_to(0), "is truncated"),
-    "cut early": (cut_to(100), "is truncated"),
-    "cut late": (cut_to(-30), "is truncated"),
+    "empty": (cut_to(0), "is damaged .it is truncated"),
+    "cut early": (cut_to(100), "is damaged .it is truncated"),
+    "cut late": (cut_to(-30), "is damaged .it is truncated"),
     "text": (lambda path: path.write_text("A sentence.\n"), "is not a checkpoint"),
     "a tensor": (lambda path: torch.save(torch.ones(2), path), "is not a checkpoint"),
     "bare weights": (lambda path: torch.save({"w": torch.ones(2)}, path), "is not a checkpoint"),
@@ -62,7 +63,8 @@ BAD_FILES = {
     "newer": (edited("task_state", "format_version", to=99), "has format version 99.*Upgrade"),
     "newer scheme": (edited("cfg", "model", "_name", to="mnmt_x"), "has the architecture 'mnmt_x'"),
     "no vocabulary": (edited("task_state", "vocabulary", to={}), "is damaged"),
-    "no weights": (edited("model", to={}), "is damaged: its weights do not fit"),
+    "wrong type": (edited("task_state", "targets", to="de"), "is damaged .*targets"),
+    "no weights": (edited("model", to={}), "is damaged .its weights do not fit"),
 }
 
 
@@ -72,6 +74,16 @@ def test_each_kind_of_file_is_named(kind, tmp_path):
     write(tmp_path / "model.pt")
     with pytest.raises(MnmtError, match=rf"model\.pt {message}[^\n]*$"):
         Checkpoint.load(tmp_path / "model.pt").network()
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_what_is_made_from_an_old_checkpoint_has_the_current_format(version, tmp_path):
+    old = Checkpoint.load(Path(__file__).parents[1] / "fixtures" / version / "checkpoint.pt")
+    old.save_derived(tmp_path / "new.pt", old.weights, old.card)
+    new = Checkpoint.load(tmp_path / "new.pt")
+    state = new.state["task_state"]
+    assert (state["format_version"], state["release"], new.card) == (3, __version__, old.card)
+    assert repr(state["validations"]) == repr(old.state["task_state"]["validations"])
 
 
 @pytest.fixture
@@ -150,4 +162,4 @@ def test_a_file_that_was_whole_is_checked_again_once_it_changes(tmp_path, capsys
     path.write_bytes(path.read_bytes().replace(weights, bytes([weights[0] ^ 1]) + weights[1:]))
     for command in ("info", "translate -s en -t de"):
         assert main([*command.split(), str(path)]) == 1
-        assert "is damaged: its bytes do not match" in capsys.readouterr().err
+        assert "is damaged (its bytes do not match" in capsys.readouterr().err

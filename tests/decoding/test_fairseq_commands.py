@@ -11,8 +11,7 @@ from stores import packed
 
 from fairseq_mnmt import MnmtError, Translator
 from fairseq_mnmt.cli.main import main
-from fairseq_mnmt.data.store import Store
-from fairseq_mnmt.data.store_writer import StoreWriter
+from fairseq_mnmt.data.store import Store, StoreWriter
 from fairseq_mnmt.data.subwords import train_segmenter
 from fairseq_mnmt.data.vocabulary import Vocabulary
 from fairseq_mnmt.evaluation.language_check import LanguageReport

@@ -11,7 +11,7 @@ from models_for_tests import small_vocabulary
 
 from fairseq_mnmt import MnmtError, Translator
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
-from fairseq_mnmt.checkpoints.extend import add_language
+from fairseq_mnmt.checkpoints.derived import add_language
 from fairseq_mnmt.data.subwords import train_segmenter
 from fairseq_mnmt.data.vocabulary import BOS, EOS, PAD, UNK
 from fairseq_mnmt.decoding import parts

@@ -3,8 +3,7 @@
 import networks
 import numpy as np
 
-from fairseq_mnmt.data.store import Store
-from fairseq_mnmt.data.store_writer import PackedBlock, StoreWriter
+from fairseq_mnmt.data.store import PackedBlock, Store, StoreWriter
 from fairseq_mnmt.languages import Direction
 
 

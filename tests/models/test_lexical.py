@@ -7,7 +7,7 @@ import torch
 from torch.nn import functional as F
 
 from fairseq_mnmt.data import word_alignment
-from fairseq_mnmt.data.store import Bitext, Column
+from fairseq_mnmt.data.store import Bitext, IdColumn
 from fairseq_mnmt.data.vocabulary import Vocabulary
 from fairseq_mnmt.data.word_alignment import align
 from fairseq_mnmt.languages import Direction
@@ -24,7 +24,7 @@ def bitext(pair, lines=300):
     source = [random.integers(WORDS, size=random.integers(1, 12)) for _ in range(lines)]
     target = [x[np.argsort(np.arange(len(x)) + 3 * random.random(len(x)))] for x in source]
     sides = zip(pair, (source, target), strict=True)
-    return Bitext(*(Column.of([x + FIRST[code] for x in text]) for code, text in sides))
+    return Bitext(*(IdColumn.of([x + FIRST[code] for x in text]) for code, text in sides))
 
 
 def started(pairs, seed=1, vocabulary=None, **options):
@@ -62,7 +62,7 @@ def test_the_sample_is_bounded_and_seeded(monkeypatch):
 
 @pytest.mark.parametrize("lines", [[[]], [[5] * 300]])
 def test_text_with_nothing_to_align_keeps_the_embeddings_finite(lines):
-    network, column = networks.network("mnmt_emb", shaken=False), Column.of(lines)
+    network, column = networks.network("mnmt_emb", shaken=False), IdColumn.of(lines)
     lexical.start_lexically(network, {Direction("de", "en"): Bitext(column, column)}, 1)
     assert network.embedding("de").isfinite().all()
 

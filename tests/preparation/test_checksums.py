@@ -9,9 +9,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fairseq_mnmt.data import checksums
-from fairseq_mnmt.data.store import IDS, MANIFEST, OFFSETS, Store, checked_files, vocabulary_file
-from fairseq_mnmt.data.store_writer import PackedBlock, StoreWriter
+from fairseq_mnmt.data import store
+from fairseq_mnmt.data.store import (
+    IDS,
+    MANIFEST,
+    OFFSETS,
+    PackedBlock,
+    Store,
+    StoreWriter,
+    checked_files,
+    vocabulary_file,
+)
 from fairseq_mnmt.data.subwords import train_segmenter
 from fairseq_mnmt.data.vocabulary import Vocabulary
 from fairseq_mnmt.errors import MnmtError
@@ -37,7 +45,7 @@ def write_store(folder, seed):
 def forget_checksums(folder):
     manifest = json.loads((folder / MANIFEST).read_text())
     del manifest["checksums"]
-    (folder / MANIFEST).write_text(json.dumps(manifest))
+    (folder / MANIFEST).write_text(json.dumps(manifest | {"format_version": 1}))
 
 
 def overwrite(path, start, data):
@@ -82,8 +90,8 @@ def test_one_changed_id(tmp_path):
 
 
 def test_a_hole_between_the_spots_is_found_when_it_is_read(tmp_path, monkeypatch):
-    monkeypatch.setattr(checksums, "_SPOT_BYTES", 8)
-    monkeypatch.setattr(checksums, "_SPOTS", 2)
+    monkeypatch.setattr(store, "_SPOT_BYTES", 8)
+    monkeypatch.setattr(store, "_SPOTS", 2)
     overwrite(write_store(tmp_path, 1) / IDS, 800, bytes(200))
     english = Store(tmp_path).bitext("train", EN_DE).source
     with pytest.raises(MnmtError, match=f"part of {IDS} is zeroed"):
@@ -95,20 +103,20 @@ def test_opening_reads_a_fixed_part_of_a_huge_file(tmp_path):
         file.write(b"start")
         file.seek(2**33 - 3)
         file.write(b"end")
-    read = b"".join(checksums.spots(tmp_path / "huge"))
+    read = b"".join(store.spots(tmp_path / "huge"))
     assert (len(read), read[:5], read[-3:]) == (2**24, b"start", b"end")
 
 
 def test_every_byte_can_be_checked_with_sha256sum(tmp_path):
     names = [MANIFEST, *checked_files(Store(write_store(tmp_path, 1)).vocabulary)]
-    assert (tmp_path / checksums.FULL_CHECKSUMS).read_text().splitlines() == [
+    assert (tmp_path / store.FULL_CHECKSUMS).read_text().splitlines() == [
         f"{hashlib.sha256((tmp_path / name).read_bytes()).hexdigest()}  {name}" for name in names
     ]
 
 
 def test_a_folder_of_the_first_release_is_checked_too(tmp_path):
     shutil.copytree(Path(__file__).parents[1] / "fixtures/v1/data", tmp_path / "data")
-    assert "checksums" not in Store(tmp_path / "data").manifest
+    assert Store(tmp_path / "data").manifest.checksums is None
     shutil.copy(write_store(tmp_path, 1) / vocabulary_file(), tmp_path / "data")
     with pytest.raises(MnmtError, match="is damaged"):
         Store(tmp_path / "data")

@@ -16,8 +16,7 @@ from stores import packed
 from fairseq_mnmt.cli.main import main
 from fairseq_mnmt.data import blocks
 from fairseq_mnmt.data.cleaning import SeenLines
-from fairseq_mnmt.data.store import Store
-from fairseq_mnmt.data.store_writer import StoreWriter
+from fairseq_mnmt.data.store import Store, StoreWriter
 from fairseq_mnmt.data.subwords import train_segmenter
 from fairseq_mnmt.data.vocabulary import Vocabulary
 

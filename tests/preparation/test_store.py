@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from stores import packed
 
-from fairseq_mnmt.data.store import IDS, MANIFEST, OFFSETS, Store, vocabulary_file
-from fairseq_mnmt.data.store_writer import StoreWriter
+from fairseq_mnmt import __version__
+from fairseq_mnmt.data.store import IDS, MANIFEST, OFFSETS, Store, StoreWriter, vocabulary_file
 from fairseq_mnmt.data.subwords import train_segmenter
 from fairseq_mnmt.data.vocabulary import EOS, PAD, Vocabulary
 from fairseq_mnmt.errors import MnmtError
@@ -57,6 +57,24 @@ def test_a_newer_format_or_another_folder_is_refused(folder):
         Store(folder)
     with pytest.raises(MnmtError, match="mnmt prepare"):
         Store(folder / "elsewhere")
+
+
+def test_the_manifest_names_its_release_and_its_types_are_checked(folder):
+    manifest = json.loads((folder / MANIFEST).read_text())
+    assert (manifest["format_version"], manifest["release"]) == (3, __version__)
+    manifest["tables"][1]["lines"] = "1"
+    (folder / MANIFEST).write_text(json.dumps(manifest))
+    with pytest.raises(MnmtError, match=r"data.json is damaged .*tables\[1\].lines"):
+        Store(folder)
+
+
+def test_a_tables_checksum_follows_its_text_and_not_its_place(tmp_path):
+    writer = StoreWriter(tmp_path, Vocabulary(train_segmenter(["aa bb"], 300)))
+    for lines in ([([4, 5], [6])], [([4], [5, 6])], [([4, 5], [7])], [], [([4, 5], [6])]):
+        writer.add_table("train", EN_DE, packed(lines))
+    writer.finish([EN_DE])
+    *unlike, again = Store(tmp_path).manifest.table_checksums
+    assert len(set(unlike)) == 4 and again == unlike[0]
 
 
 def test_a_failed_write_keeps_the_old_file(tmp_path):

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 
 from fairseq_mnmt.data.blocks import Spool, blocks_of
+from fairseq_mnmt.data.card import ModelCard
 from fairseq_mnmt.data.subwords import (
     MIN_SIZE,
     BlockEncoder,
@@ -126,7 +127,8 @@ def test_blocks_get_the_ids_that_each_line_would(vocabularies, rows):
 
 
 def test_a_vocabulary_survives_a_checkpoint(vocabularies):
-    assert Vocabulary.from_state(vocabularies[1].to_state()) == vocabularies[1]
+    card = ModelCard(vocabularies[1], ["de", "en"], [], ["de"])
+    assert ModelCard.from_state(card.to_state()) == card
 
 
 def test_languages_weigh_as_the_square_roots_of_their_sizes(tmp_path):

@@ -9,7 +9,7 @@ from networks import loss, network, sentences
 
 from fairseq_mnmt import Translator
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
-from fairseq_mnmt.checkpoints.rescheme import inherited_options, is_shared, start_from
+from fairseq_mnmt.checkpoints.derived import inherited_options, is_shared, start_from
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.languages import Direction
 from fairseq_mnmt.models.network import Network

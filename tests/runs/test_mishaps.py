@@ -51,7 +51,7 @@ def test_a_truncated_checkpoint_names_the_way_out(finished, unbroken, demo_data)
         (finished / name).write_bytes((finished / name).read_bytes()[:50_000])
     flags, good = busy("mnmt_attn", finished), finished / "checkpoint_1_4.pt"
     line = fairseq_jobs.refusal(fairseq_jobs.run("train", demo_data, *flags))
-    assert f"{finished / LAST} is truncated" in line
+    assert f"{finished / LAST} is damaged (it is truncated" in line
     assert f"{good}, of update 4" in line
 
     train(demo_data, finished, *flags, "--restore-file", good)

@@ -11,8 +11,8 @@ from runs_for_tests import LAST, SMALL, contents
 
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.cli.main import main
-from fairseq_mnmt.data.checksums import spot_checksum
-from fairseq_mnmt.data.store import MANIFEST, Store, vocabulary_file
+from fairseq_mnmt.data.store import MANIFEST, Store, spots, vocabulary_file
+from fairseq_mnmt.stored import checksum
 
 
 def refusal(data, folder, *flags):
@@ -56,7 +56,7 @@ def test_another_vocabulary_of_equal_size(finished, demo_data, data_copy):
     model = data_copy / vocabulary_file()
     model.write_bytes(model.read_bytes().replace(b"teacher", b"teachex"))
     manifest = json.loads((data_copy / MANIFEST).read_text())
-    manifest["checksums"][model.name] = spot_checksum(model)
+    manifest["checksums"][model.name] = checksum(spots(model))
     (data_copy / MANIFEST).write_text(json.dumps(manifest))
     assert len(Store(data_copy).vocabulary.shared) == len(Store(demo_data).vocabulary.shared)
     assert f"has another vocabulary than {data_copy}" in refusal(data_copy, finished)

@@ -21,8 +21,7 @@ from runs_for_tests import (
 
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.checkpoints.save_dir import checkpoint_of
-from fairseq_mnmt.data.store import Store
-from fairseq_mnmt.data.store_writer import PackedBlock, StoreWriter
+from fairseq_mnmt.data.store import PackedBlock, Store, StoreWriter
 
 BEST = "checkpoint_best.pt"
 
@@ -195,7 +194,8 @@ def test_a_folder_with_hard_links_and_no_checksums_of_text_resumes(finished, dem
 def test_a_data_folder_without_checksums_of_its_tables_gives_the_same(demo_data, tmp_path):
     data = shutil.copytree(demo_data, tmp_path / "data")
     text = (data / "data.json").read_text()
-    (data / "data.json").write_text(text.replace("table_checksums", "unknown"))
+    (data / "data.json").write_text(text.replace('"format_version": 3', '"format_version": 2'))
     stores = Store(demo_data), Store(data)
     listed, read = ([x.table_checksum(n) for n in range(len(x.tables))] for x in stores)
-    assert read == listed == stores[0].manifest["table_checksums"]
+    assert read == listed == stores[0].manifest.table_checksums
+    assert not stores[1].manifest.table_checksums

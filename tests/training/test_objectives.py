@@ -8,7 +8,8 @@ import torch
 from mixtures import mixture_of
 from stores import random_store
 
-from fairseq_mnmt.data.budget import format_budget, format_chances
+from fairseq_mnmt.data.card import format_budget
+from fairseq_mnmt.data.mixture import format_chances
 from fairseq_mnmt.data.store import Bitext
 from fairseq_mnmt.data.stream import BatchLimits, BatchStream
 from fairseq_mnmt.data.vocabulary import PAD

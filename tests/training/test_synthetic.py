@@ -8,8 +8,7 @@ from mixtures import mixture_of
 from stores import packed, random_store
 
 from fairseq_mnmt.data.mixture import Mixture, MixtureOptions
-from fairseq_mnmt.data.store import Store
-from fairseq_mnmt.data.store_writer import StoreWriter
+from fairseq_mnmt.data.store import Store, StoreWriter
 from fairseq_mnmt.data.stream import BatchLimits, BatchStream
 from fairseq_mnmt.data.vocabulary import BOS
 from fairseq_mnmt.errors import MnmtError

@@ -116,7 +116,7 @@ class Tokenizer(ABC):
 
     @abstractmethod
     def _state(self) -> dict[str, Any]:
-        """What `data/splitters.py` reads."""
+        """What `data/vocabulary.py` reads."""
 
     @abstractmethod
     def _keeping(self, kept: Set[str], scratch: Path) -> Any: ...

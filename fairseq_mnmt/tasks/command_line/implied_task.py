@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
-from fairseq_mnmt.checkpoints.file import seems_ours
+from fairseq_mnmt.checkpoints.checkpoint import seems_ours
 from fairseq_mnmt.data.store import IDS, MANIFEST
 from fairseq_mnmt.models.schemes import SCHEMES
 from fairseq_mnmt.tasks.command_line.words import typed_in

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fairseq.file_io import PathManager
 
-from fairseq_mnmt.checkpoints.run_folder import copy_checkpoint
+from fairseq_mnmt.checkpoints.save_dir import copy_checkpoint
 from fairseq_mnmt.errors import MnmtError
 
 

@@ -14,8 +14,8 @@ from fairseq import checkpoint_utils, utils
 from fairseq.logging import metrics
 from fairseq.trainer import Trainer
 
-from fairseq_mnmt.checkpoints.file import read_state
-from fairseq_mnmt.checkpoints.run_folder import Tidying
+from fairseq_mnmt.checkpoints.checkpoint import read_state
+from fairseq_mnmt.checkpoints.save_dir import Tidying
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.tasks.patches import workers
 from fairseq_mnmt.tasks.patches.guard import Guard

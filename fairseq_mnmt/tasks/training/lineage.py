@@ -11,10 +11,9 @@ from typing import Any
 
 from omegaconf import DictConfig
 
-from fairseq_mnmt.checkpoints import file, rescheme
-from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
-from fairseq_mnmt.checkpoints.run_folder import RunFolder
-from fairseq_mnmt.checkpoints.save_dir import checkpoint_of
+from fairseq_mnmt.checkpoints import derived
+from fairseq_mnmt.checkpoints.checkpoint import Checkpoint, fingerprint
+from fairseq_mnmt.checkpoints.save_dir import RunFolder, checkpoint_of
 from fairseq_mnmt.data.card import ModelCard
 from fairseq_mnmt.data.mixture import Mixture
 from fairseq_mnmt.data.store import Store
@@ -78,7 +77,7 @@ class Origin:
             return self
         if self.checkpoint.run.get("base") and Path(given).exists():
             base = Checkpoint.peek(checkpoint_of(given))
-            is_same = file.fingerprint(base.path) == self.checkpoint.run["base"]
+            is_same = fingerprint(base.path) == self.checkpoint.run["base"]
         else:
             saved = self._saved("checkpoint", "finetune_from_model")
             is_same = bool(saved) and Path(saved).resolve() == Path(given).resolve()
@@ -93,11 +92,11 @@ class Origin:
     def model_flags(self, arch: str | None) -> dict[str, Any]:
         """So that the user need not repeat them."""
         arch = arch if arch and self._may_change_scheme else self.checkpoint.arch
-        return rescheme.inherited_options(self.checkpoint, arch) | {"arch": arch}
+        return derived.inherited_options(self.checkpoint, arch) | {"arch": arch}
 
     @property
     def _may_change_scheme(self) -> bool:
-        return not self.is_resumed and rescheme.is_shared(self.checkpoint)
+        return not self.is_resumed and derived.is_shared(self.checkpoint)
 
     def changes_scheme(self, network: Network) -> bool:
         return bool(self.checkpoint.differing_flag(network.arch, vars(network.options)))
@@ -108,12 +107,12 @@ class Origin:
         if not (difference := self.checkpoint.differing_flag(network.arch, options)):
             return
         if self._may_change_scheme:
-            inherited = rescheme.inherited_options(self.checkpoint, network.arch)
+            inherited = derived.inherited_options(self.checkpoint, network.arch)
             fixed = {x.name: inherited.get(x.name, x.default) for x in fields(ModelOptions)}
             changed = (x for x in fixed if options[x] != fixed[x] and not affects_only_training(x))
             if (name := next(changed, None)) is None:
                 logger.info("starting %s as the function of %s", network.arch, self.checkpoint.path)
-                rescheme.start_from(self.checkpoint, network)
+                derived.start_from(self.checkpoint, network)
                 return
             difference = spell(name), fixed[name], options[name]
         flag, before, now = difference
@@ -244,7 +243,7 @@ def describe_run(task: Any) -> dict[str, Any]:
     else:
         birth = {
             "id": uuid.uuid4().hex,
-            "base": origin and file.fingerprint(origin.checkpoint.path),
+            "base": origin and fingerprint(origin.checkpoint.path),
         }
     # Only the first subset decides on the best checkpoint, and its means leave zero-shot out.
     bitexts = task.datasets.get(cfg.dataset.valid_subset.split(",")[0], {})

@@ -11,9 +11,8 @@ from fairseq.logging import metrics
 from fairseq.tasks import FairseqTask
 from torch import Tensor
 
-from fairseq_mnmt.data.budget import format_budget, format_chances
-from fairseq_mnmt.data.card import ModelCard
-from fairseq_mnmt.data.mixture import Mixture, MixtureOptions
+from fairseq_mnmt.data.card import ModelCard, format_budget
+from fairseq_mnmt.data.mixture import Mixture, MixtureOptions, format_chances
 from fairseq_mnmt.data.store import Bitext, Store
 from fairseq_mnmt.data.stream import BatchLimits, BatchStream
 from fairseq_mnmt.errors import MnmtError, check_choice

@@ -8,7 +8,7 @@ import pytest
 from fake_systems import TEXT, FakeModel, private_metrics, run, seeds, write_lines
 from lxml import html
 
-from fairseq_mnmt.data.budget import BudgetRow
+from fairseq_mnmt.data.card import BudgetRow
 from fairseq_mnmt.evaluation.metrics import Metric
 from fairseq_mnmt.evaluation.report.folder import write_report
 from fairseq_mnmt.evaluation.results import Evaluation

@@ -10,7 +10,7 @@ import pytest
 from fake_systems import FakeModel, run
 from lxml import html
 
-from fairseq_mnmt.data.budget import BudgetRow
+from fairseq_mnmt.data.card import BudgetRow
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.evaluation.report.contents import all_tables
 from fairseq_mnmt.evaluation.report.folder import write_report

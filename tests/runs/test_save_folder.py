@@ -61,10 +61,10 @@ def with_other_text(data, split, folder):
     folder.mkdir()
     writer = StoreWriter(folder, store.vocabulary)
     for table in store.tables:
-        blocks = [PackedBlock(ids.copy(), lengths) for ids, lengths in table.blocks()]
+        cells = [cell for row in zip(*table.columns.values(), strict=True) for cell in row]
         if table.split == split:
-            blocks[0].ids[0] = blocks[0].ids[1]
-        writer.add_table(table.split, list(table.columns), blocks)
+            cells[0][0] = cells[0][1]
+        writer.add_table(table.split, list(table.columns), [PackedBlock.of(cells)])
     writer.finish(store.directions)
     return folder
 
@@ -192,10 +192,11 @@ def test_a_folder_with_hard_links_and_no_checksums_of_text_resumes(finished, dem
 
 
 def test_a_data_folder_without_checksums_of_its_tables_gives_the_same(demo_data, tmp_path):
-    data = shutil.copytree(demo_data, tmp_path / "data")
+    current = with_other_text(demo_data, "train", tmp_path / "current")
+    data = shutil.copytree(current, tmp_path / "data")
     text = (data / "data.json").read_text()
     (data / "data.json").write_text(text.replace('"format_version": 3', '"format_version": 2'))
-    stores = Store(demo_data), Store(data)
+    stores = Store(current), Store(data)
     listed, read = ([x.table_checksum(n) for n in range(len(x.tables))] for x in stores)
     assert read == listed == stores[0].manifest.table_checksums
     assert not stores[1].manifest.table_checksums

@@ -17,6 +17,7 @@ import regex
 import sacrebleu
 
 from fairseq_mnmt import Translator
+from fairseq_mnmt.decoding.text.numbers import localised
 from fairseq_mnmt.languages import Direction, parse_directions
 
 Figures = dict[str, float]
@@ -110,6 +111,8 @@ class Trial:
             lines.append(" ".join(words))
         outputs, kept = self.translate(lines), 0
         for number, literals in enumerate(put):
+            if literals[0][0].isdigit() and not self.raw:  # It must take the target's separators.
+                literals = [localised(literals[0], 0, len(literals[0]), *self.direction)]
             kept += all(outputs[number].count(each) == 1 for each in literals)
             for each in literals:
                 outputs[number] = outputs[number].replace(each, "")

@@ -7,6 +7,8 @@ from fairseq_mnmt.data.vocabulary import Segmenter
 from fairseq_mnmt.decoding.text.sentences import sentence_ends, spaces_sentences
 
 MAX_PIECES = 256
+# A longer line is never encoded whole: NFC takes time by the square of a run of combining marks.
+MAX_CHARACTERS = 32 * MAX_PIECES
 
 
 def split(line: str, language: str, segmenter: Segmenter) -> list[list[int]]:

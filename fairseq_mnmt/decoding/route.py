@@ -130,13 +130,14 @@ def _rows(
 ) -> list[list[tuple[int, ...]]]:
     """What to translate for each line: nothing, all of it, or its parts."""
     sources = []
-    for number, line, ids in zip(numbers, lines, segmenter.encode(lines), strict=True):
+    starts = segmenter.encode(line[: parts.MAX_CHARACTERS] for line in lines)
+    for number, line, ids in zip(numbers, lines, starts, strict=True):
         rows = [ids] if line.strip() else []
-        if rows and len(ids) > parts.MAX_PIECES:
+        if rows and (len(ids) > parts.MAX_PIECES or len(line) > parts.MAX_CHARACTERS):
             rows = parts.split(line, direction.source, segmenter)
             logger.warning(
-                f"warning: line {number} has {len(ids):,} pieces in "
-                f"{direction.source}, more than {parts.MAX_PIECES}, so it is translated in parts"
+                f"warning: line {number} has more than {parts.MAX_PIECES} pieces in "
+                f"{direction.source}, so it is translated in parts"
             )
         # A user's own sentencepiece model may normalise a line away.
         sources.append([tuple(row or [UNK]) for row in rows])

@@ -13,7 +13,7 @@ from fairseq_mnmt.decoding.text.glossary import Glossary
 from fairseq_mnmt.decoding.text.literals import Kind, between, find_literals, unread_words
 from fairseq_mnmt.decoding.text.masking import Draft, Sentence, check, with_target_numbers
 from fairseq_mnmt.decoding.text.placement import Tokenized, align, assemble, tokenized
-from fairseq_mnmt.decoding.text.sentences import Excerpt, join_line, split_line
+from fairseq_mnmt.decoding.text.sentences import MAX_SENTENCE, Excerpt, join_line, split_line
 from fairseq_mnmt.decoding.text.words import Recaser, word_spans
 from fairseq_mnmt.languages import Direction
 
@@ -77,7 +77,7 @@ def _hiding_strange(sentence: Sentence, segmenter: Segmenter) -> Sentence:
     """No model copies characters that it has never seen, and few copy a long address."""
     if not (literals := sentence.literals):
         return sentence
-    rows = segmenter.encode(sentence.text[each.start : each.end] for each in literals)
+    rows = segmenter.encode(sentence.text[x.start : x.end][:MAX_SENTENCE] for x in literals)
     return sentence.hiding(
         index
         for index, (literal, ids) in enumerate(zip(literals, rows, strict=True))

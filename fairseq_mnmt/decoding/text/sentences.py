@@ -20,6 +20,7 @@ MAX_SENTENCE = 1000
 _LONGEST_ASIDE = 300
 # sentencex takes time by the square of a text's length, so it gets one window at a time.
 _WINDOW, _CONTEXT = 2000, 100
+_WIDE_SPACE = regex.compile(r"[^\S\x00-\x7f]")  # sentencex panics on one in "A .".
 
 _SCRIPTS_WITHOUT_SPACES = {"Hans", "Hant", "Hani", "Jpan"}
 _BLOCK_TAGS = regex.compile(
@@ -171,7 +172,7 @@ def _ends(text: str, pairs: Sequence[Span], language: str) -> list[int]:
 def _proposed(text: str, language: str) -> Iterator[int]:
     for start in range(0, len(text), _WINDOW):
         offset = max(start - _CONTEXT, 0)
-        window = text[offset : start + _WINDOW + _CONTEXT]
+        window = _WIDE_SPACE.sub(" ", text[offset : start + _WINDOW + _CONTEXT])
         for found in sentencex.get_sentence_boundaries(language, window)[:-1]:
             end = offset + found["start_index"] + len(found["text"].rstrip())
             if start < end <= start + _WINDOW:

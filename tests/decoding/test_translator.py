@@ -170,7 +170,8 @@ def test_neither_input_nor_output_is_cut_at_an_engines_own_limit(babbler, rewrit
     segmenter, line = small_vocabulary().shared, "q" * (parts.MAX_PIECES - 1)
     assert len(segmenter.encode([line])[0]) == parts.MAX_PIECES
     path = rewrite(babbler(), tmp_path / "e.pt", obsessed_with([segmenter.ids["e"]]))
-    assert Translator.load(path).translate([line], beam=1, **DE_EN) == ["e" * (3 * 256 + 10)]
+    translated = Translator.load(path).translate([line], beam=1, raw=True, **DE_EN)
+    assert translated == ["e" * (3 * 256 + 10)]
 
 
 @pytest.mark.parametrize("arch", ["mnmt_prepend", "mnmt_emb"])

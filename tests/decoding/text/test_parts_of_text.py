@@ -68,7 +68,7 @@ def test_ordinary_text_has_none(text):
         ("fr", "[M. Dupont court.] [Oui !]"),
         ("fr", "[Voici M. Dupont.] [Oui.]"),
         ("en", "[Ask Ms. Li at 5 a.m. Eastern time.] [Yes.]"),
-        ("fr", "[Plan A\u00a0.] [Oui.]"),
+        ("fr", "[Oui.] [Plan A\u00a0.]"),
         ("zho_Hans", "[你好。][我很好！]"),
         ("hi", "[यह है।] [वह है।]"),
         ("qqq", "[One.] [Two.]"),

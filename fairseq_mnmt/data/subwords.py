@@ -66,8 +66,8 @@ def train_segmenter(lines: Iterable[str], size: int) -> Segmenter:
     words: Counter[str] = Counter()
     for line in lines:
         words.update(unicodedata.normalize("NFC", line).split(" "))
-    words = _split_words(words, _WORD_BREAK)
-    words = _without_rare_characters(words, int((size - _FIXED_PIECES) * _MAX_CHARACTER_SHARE))
+    _split_words(words, _WORD_BREAK)
+    _drop_rare_characters(words, int((size - _FIXED_PIECES) * _MAX_CHARACTER_SHARE))
     if not words:
         raise MnmtError("There is too little text to learn a vocabulary from.")
     model = io.BytesIO()
@@ -98,7 +98,7 @@ def train_segmenter(lines: Iterable[str], size: int) -> Segmenter:
     return segmenter
 
 
-def _without_rare_characters(words: Counter[str], room: int) -> Counter[str]:
+def _drop_rare_characters(words: Counter[str], room: int) -> None:
     """sentencepiece fails if the text has more distinct characters than there are pieces."""
     counts: Counter[str] = Counter()
     for word, count in words.items():
@@ -106,17 +106,16 @@ def _without_rare_characters(words: Counter[str], room: int) -> Counter[str]:
             counts[character] += count
     ranked = sorted(counts, key=lambda character: (-counts[character], character))
     common = sum(count >= _MIN_CHARACTER_COUNT for count in counts.values())
-    rare = "".join(ranked[min(room, common or room) :])
-    return _split_words(words, re.compile(f"[{re.escape(rare)}]")) if rare else words
+    if rare := "".join(ranked[min(room, common or room) :]):
+        _split_words(words, re.compile(f"[{re.escape(rare)}]"))
 
 
-def _split_words(words: Counter[str], separator: re.Pattern[str]) -> Counter[str]:
-    parts: Counter[str] = Counter()
-    for word, count in words.items():
+def _split_words(words: Counter[str], separator: re.Pattern[str]) -> None:
+    for word in [x for x in words if not 0 < len(x) <= _MAX_WORD_LENGTH or separator.search(x)]:
+        count = words.pop(word)
         for part in separator.split(word):
             for start in range(0, len(part), _MAX_WORD_LENGTH):
-                parts[part[start : start + _MAX_WORD_LENGTH]] += count
-    return parts
+                words[part[start : start + _MAX_WORD_LENGTH]] += count
 
 
 def is_lossless(segmenter: Segmenter) -> bool:

@@ -7,7 +7,8 @@ from pathlib import Path
 from reprlib import repr as short_repr
 from typing import Any
 
-from fairseq_mnmt.corpus.columns import ColumnNames, parse_columns
+from fairseq_mnmt.corpus import columns
+from fairseq_mnmt.corpus.columns import ColumnNames
 from fairseq_mnmt.errors import WrongTypeError
 
 PathLike = str | os.PathLike[str]
@@ -87,11 +88,4 @@ def as_weights(keyword: str, value: object) -> list[str]:
 
 
 def as_columns(value: object) -> ColumnNames:
-    if isinstance(value, Mapping):
-        value = [f"{language}={column}" for language, column in value.items()]
-    if value is None or isinstance(value, str):
-        return parse_columns(value)
-    names = as_list("columns", "a list or a dict", value)
-    if not all(isinstance(name, str | Integral) for name in names):
-        raise wrong("columns", "names or numbers", value)
-    return parse_columns(list(map(str, names)))
+    return columns.as_columns("columns", value)

@@ -9,8 +9,7 @@ from numbers import Real
 from pathlib import Path
 from typing import Annotated, Any
 
-from fairseq_mnmt.api.keywords import as_columns
-from fairseq_mnmt.corpus.columns import COLUMNS_HELP, ColumnNames, check_languages
+from fairseq_mnmt.corpus.columns import COLUMNS_HELP, Columns, check_languages
 from fairseq_mnmt.corpus.corpora import paths_of, warn_if_no_table
 from fairseq_mnmt.corpus.inventory import Inventory, Prefixes, inventory_from_prefixes
 from fairseq_mnmt.data.preparation import DataSummary, FolderOptions, write_data
@@ -40,7 +39,7 @@ def _as_fractions(keyword: str, value: object) -> tuple[str, ...]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class PrepareOptions(FolderOptions):
+class TextOptions:
     title = "text (a prefix P finds P.en-de.en with P.en-de.de, P.en with P.de, P.tsv, P.tmx...)"
     lang_pairs: Names = flag((), "such as en-de,en-fr,en:pt-BR", "PAIRS")
     trainpref: Prefix | None = flag(None, "parallel training text", "P")
@@ -50,18 +49,23 @@ class PrepareOptions(FolderOptions):
     one_way: bool = flag(False, "train only the directions in --lang-pairs")
     corpus_list: Path | None = flag(None, "names the files, in place of the above", "YAML")
     encoding: str | None = flag(None, "of files that are not Unicode, such as cp1252")
-    columns: Annotated[ColumnNames, lambda _, x: as_columns(x)] = flag((), COLUMNS_HELP)
+    columns: Columns = flag((), COLUMNS_HELP)
     keep_fraction: Annotated[tuple[str, ...], _as_fractions] = flag(
         (),
         "keep this much of the parallel text, and make the rest monolingual: 0.1 for each pair, or "
         "en-cs=0.1,en-de=0.5",
         "F",
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PrepareOptions(FolderOptions, TextOptions):
+    title = "vocabulary"
     vocab_size: int | None = flag(
         None, f"pieces to learn (default: {_VOCAB_SIZE})", least=MIN_SIZE, most=MAX_SIZE
     )
     vocab_from: Path | None = flag(
-        None, "use the vocabulary of a checkpoint, a data folder or a sentencepiece model", "X"
+        None, "use that of a checkpoint, a data folder or a sentencepiece model file", "X"
     )
 
     def __post_init__(self) -> None:

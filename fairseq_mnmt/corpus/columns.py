@@ -2,13 +2,15 @@
 
 import logging
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import pairwise
-from typing import NamedTuple
+from numbers import Integral
+from typing import Annotated, NamedTuple
 
 from fairseq_mnmt.errors import MnmtError
+from fairseq_mnmt.flags import as_list, wrong
 from fairseq_mnmt.languages import Direction, is_among, match_languages, parse_code, standard_code
 
 logger = logging.getLogger(__name__)
@@ -64,6 +66,20 @@ _NAME_PART = re.compile(r"[a-z]{2,3}(?:[-_](?:[A-Z]{2}|[A-Z][a-z]{3})(?![A-Za-z]
 _EVIDENT_PAIR = re.compile(
     r"(?:^|\.)([a-z]{2})[-_]([a-z]{2})(?=\.)|([A-Z][a-z]{3,})-([A-Z][a-z]{3,})"
 )
+
+
+def as_columns(keyword: str, value: object) -> ColumnNames:
+    if isinstance(value, Mapping):
+        value = [f"{language}={column}" for language, column in value.items()]
+    if value is None or isinstance(value, str):
+        return parse_columns(value)
+    names = as_list(keyword, "a list or a dict", value)
+    if not all(isinstance(name, str | Integral) for name in names):
+        raise wrong(keyword, "names or numbers", value)
+    return parse_columns(list(map(str, names)))
+
+
+Columns = Annotated[ColumnNames, as_columns]  # the type of an option
 
 
 def parse_columns(text: str | list[str] | None) -> ColumnNames:

@@ -1,1 +1,1 @@
-"""The vocabulary, the prepared store, the sampling policy and the batch stream."""
+"""From corpora to a data folder, and from that to a stream of mini-batches. No torch."""

@@ -63,9 +63,7 @@ def _sample(language: str, spools: Sequence[Spool], budget: float) -> list[str]:
 
 def train_segmenter(lines: Iterable[str], size: int) -> Segmenter:
     """Learn `size` BPE pieces, or as many as the text has. The same text gives the same model."""
-    words: Counter[str] = Counter()
-    for line in lines:
-        words.update(unicodedata.normalize("NFC", line).split(" "))
+    words = Counter(chain.from_iterable(unicodedata.normalize("NFC", x).split(" ") for x in lines))
     _split_words(words, _WORD_BREAK)
     _drop_rare_characters(words, int((size - _FIXED_PIECES) * _MAX_CHARACTER_SHARE))
     if not words:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _PLUGIN = "fairseq_mnmt"
+SCRIPTS = ("fairseq_cli.generate", "fairseq_cli.interactive")
 _OLD_PACKAGES = ("fairseq", "hydra")
 # pytest loads hydra as a plugin, unseen by other finders. But hydra first imports omegaconf.
 _TRIGGERS = (*_OLD_PACKAGES, "omegaconf")
@@ -105,7 +106,24 @@ def _import_plugin_by_name(utils: "Any") -> None:
     utils.import_user_module = import_user_module
 
 
+def hand_over_main(script: "Any") -> None:
+    """For `generate` and `interactive`, whose `main` a program may take before the plugin loads."""
+    from functools import wraps
+
+    original, name = script.main, script.__spec__.name.rpartition(".")[2]
+
+    @wraps(original)
+    def main(cfg: "Any") -> "Any":
+        if getattr(cfg.task, "_name", cfg.task) != "mnmt":
+            return original(cfg)
+        script.utils.import_user_module(getattr(cfg, "common", cfg))
+        return getattr(sys.modules.get(f"{_PLUGIN}.tasks.generate_commands"), name, original)(cfg)
+
+    script.main = main
+
+
 _AFTER_IMPORT = {
+    **dict.fromkeys(SCRIPTS, hand_over_main),
     "fairseq.dataclass.utils": _recognize_optional_flags,
     "fairseq.utils": _import_plugin_by_name,
     "hydra.core.plugins": _load_hydras_plugins_by_import,

@@ -40,5 +40,5 @@ prepare() {
 
 # train DATA SAVE_DIR FLAGS
 train() {
-    fairseq-train "$1" --user-dir fairseq_mnmt --task mnmt --save-dir "$2" "${WATCH[@]}" "${@:3}"
+    fairseq-train "$1" --user-dir fairseq_mnmt --save-dir "$2" "${WATCH[@]}" "${@:3}"
 }

@@ -23,7 +23,7 @@ mkdir -p "$out"
 systems=("base=$out/base.pt")
 # adapt NAME FLAGS
 adapt() {
-    fairseq-train "$out/data" --user-dir fairseq_mnmt --task mnmt --preset finetune \
+    fairseq-train "$out/data" --user-dir fairseq_mnmt --preset finetune \
         --finetune-from-model "$out/base.pt" --max-update 2000 --save-dir "$out/$1" \
         "${@:2}" "${extra[@]}"
     systems+=("$1=$out/$1")

@@ -14,7 +14,8 @@ import numpy as np
 from tabulate import tabulate
 
 from fairseq_mnmt.errors import MnmtError, reporting_os_errors
-from fairseq_mnmt.evaluation.results import SIMILARITY, Evaluation, Results
+from fairseq_mnmt.evaluation.options import Evaluation
+from fairseq_mnmt.evaluation.results import SIMILARITY, Results
 from fairseq_mnmt.languages import Direction
 
 Scores = dict[str, float]  # by system

@@ -39,9 +39,9 @@ class VectorsOptions:
 
 def run_vectors(options: VectorsOptions) -> None:
     from fairseq_mnmt.decoding.translator import Translator
-    from fairseq_mnmt.evaluation.report.facts import distance_table
-    from fairseq_mnmt.evaluation.report.folder import write_vectors
+    from fairseq_mnmt.evaluation.report.figures import write_vectors
     from fairseq_mnmt.evaluation.report.formats import plain
+    from fairseq_mnmt.evaluation.report.tables import distance_table
 
     summary = Translator.load(options.model, device="cpu").model.summary
     if len(summary.language_vectors) < 2:

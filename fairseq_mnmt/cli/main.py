@@ -38,6 +38,7 @@ _MODULES = {
     "average": "checkpoints",
     "import": "checkpoints",
     "vectors": "info",
+    "score": "evaluate",
     "score-pairs": "translate",
 }
 

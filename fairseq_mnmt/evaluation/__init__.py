@@ -1,1 +1,1 @@
-"""The evaluations, their metrics and the language check. Nothing here imports torch."""
+"""Evaluation in four steps: `plan`, `decode`, `score` and `report`."""

@@ -1,43 +1,73 @@
-"""Make sure that --destdir is a new report or one to continue."""
+"""A report's folder, which may also hold a user's files, and loses none of them."""
 
+import logging
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import partial
+from itertools import chain, count
 from pathlib import Path
 
-from fairseq_mnmt.errors import MnmtError
-from fairseq_mnmt.evaluation.layout import KEPT, OUTPUTS, PAGE, RESULTS, TABLES, output_paths
-from fairseq_mnmt.evaluation.report.contents import all_tables
-from fairseq_mnmt.evaluation.report.formats import table_files
-from fairseq_mnmt.evaluation.results import Results
-from fairseq_mnmt.evaluation.written import RECORD, WrittenFiles
+from fairseq_mnmt.evaluation.results import Route, route_name
+from fairseq_mnmt.files import replacing_file
+from fairseq_mnmt.stored import checksum
+
+logger = logging.getLogger(__name__)
+
+PAGE, RESULTS, TABLES, LINES, OUTPUTS = "index.html", "results.json", "tables", "lines", "outputs"
+CACHE, RECORD, SET_ASIDE = "kept", ".written", "set-aside"
 
 
-def open_destdir(destdir: Path) -> WrittenFiles:
-    if destdir.is_file():
-        raise MnmtError(f"--destdir: {destdir} is a file. Name a folder.")
-    written = WrittenFiles(destdir)
-    if (destdir / RECORD).exists():
-        return written
-    if (destdir / KEPT).is_dir():
-        written.claim(_described_files(destdir))
-        return written
-    for name in (PAGE, RESULTS, TABLES, OUTPUTS):
-        if (destdir / name).exists():
-            raise MnmtError(
-                f"{destdir / name} is in the way, and {destdir} is not a report to continue. "
-                "Choose another --destdir."
-            )
-    return written
+def output_path(folder: Path, route: Route, is_pivot: bool) -> Path:
+    return folder / f"{route_name(route)}{'.pivot' * is_pivot}.txt"
 
 
-def _described_files(destdir: Path) -> dict[Path, bytes]:
-    """In a report without a record of its files, as the first release wrote, results.json tells."""
-    try:
-        results = Results.read(destdir / RESULTS)
-    except (FileNotFoundError, MnmtError):
-        return {}
-    models = {system.name for system in results.systems if system.arch}
-    paths = {destdir / RESULTS, destdir / PAGE}
-    for cell in results.cells:
-        if cell.system in models:
-            paths.update(output_paths(destdir / OUTPUTS / cell.system, cell.route))
-    files = {path: path.read_bytes() for path in paths if path.is_file()}
-    return files | table_files(all_tables(results), destdir / TABLES)
+class Destdir:
+    """A file is ours if the record has the checksum of its name and content, so not once edited."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._ours: set[bytes] = set()
+        with suppress(FileNotFoundError):
+            self._ours.update((root / RECORD).read_bytes().split())
+
+    def claim(self, files: Mapping[Path, bytes]) -> None:
+        """Count these files as ours for as long as they have this content."""
+        if new := {self._checksum(path, [content]) for path, content in files.items()} - self._ours:
+            self.root.mkdir(parents=True, exist_ok=True)
+            with (self.root / RECORD).open("ab") as record:
+                record.write(b"".join(b"\n" + each for each in new))
+            self._ours |= new
+
+    def write(self, path: Path, content: bytes) -> None:
+        self.claim({path: content})  # First, so that a crash leaves no file of ours unknown.
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if os.path.lexists(path) and not self._is_ours(path):
+            self._set_aside(path)
+        with replacing_file(path) as file:
+            file.write(content)
+
+    def write_lines(self, path: Path, lines: Iterable[str]) -> None:
+        self.write(path, "".join(f"{line}\n" for line in lines).encode())
+
+    def clear(self, folder: Path) -> None:
+        """Remove our files, so that an earlier run's do not pass for this one's."""
+        for path in filter(self._is_ours, list(folder.rglob("*"))):
+            path.unlink()
+
+    def _is_ours(self, path: Path) -> bool:
+        if path.is_symlink() or not path.is_file() or not os.access(path, os.R_OK):
+            return False
+        with path.open("rb") as file:
+            return self._checksum(path, iter(partial(file.read, 1 << 20), b"")) in self._ours
+
+    def _checksum(self, path: Path, content: Iterable[bytes]) -> bytes:
+        return checksum(chain([bytes(path.relative_to(self.root)), b"\0"], content)).encode()
+
+    def _set_aside(self, path: Path) -> None:
+        name = path.relative_to(self.root)
+        places = (self.root / SET_ASIDE / str(number) / name for number in count(1))
+        place = next(place for place in places if not os.path.lexists(place))
+        place.parent.mkdir(parents=True, exist_ok=True)
+        path.rename(place)
+        logger.warning(f"warning: {path} is not as mnmt wrote it, so it has moved to {place}")

@@ -15,6 +15,8 @@ PASS_MARK = 95  # percent
 EMPTY = "empty"  # Stands for the language of a blank line, which langid would call English.
 _OFF_TARGET_SHOWN = 3
 
+Texts = Sequence[str]
+
 
 class Verdict(StrEnum):
     PASSED = "passed"
@@ -105,28 +107,20 @@ class LanguageCheck:
         self._reference_shares: dict[tuple[str, tuple[str, ...]], float | None] = {}
 
     def run(
-        self,
-        direction: Direction,
-        inputs: Sequence[str],
-        outputs: Sequence[str],
-        references: Sequence[str] = (),
+        self, hop: Direction, inputs: Texts, outputs: Texts, references: Texts = ()
     ) -> LanguageReport:
         """Check one hop. `references` is any human text in the target language."""
-        return self.inspect(direction, inputs, outputs, references)[0]
+        return self.inspect(hop, inputs, outputs, references)[0]
 
     def inspect(
-        self,
-        direction: Direction,
-        inputs: Sequence[str],
-        outputs: Sequence[str],
-        references: Sequence[str],
+        self, hop: Direction, inputs: Texts, outputs: Texts, references: Texts
     ) -> tuple[LanguageReport, Faults]:
         """`run`, and the lines that were at fault."""
         pairs = enumerate(zip(outputs, inputs, strict=True))
         rows = [row for row, pair in pairs if "".join(pair).strip()]
         copies = {row for row in rows if _is_copy(outputs[row], inputs[row])}
         copied = 100 * len(copies) / max(len(rows), 1)
-        source, target = map(detected_as, direction)
+        source, target = map(detected_as, hop)
         if target not in self.languages:
             report = LanguageReport(Verdict.UNKNOWN_LANGUAGE, None, None, {}, copied)
             return report, Faults({}, copies)

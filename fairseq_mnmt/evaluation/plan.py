@@ -1,114 +1,208 @@
-"""Which text goes along which route in each evaluation."""
+"""Step 1: which text each run takes along which route, and what will score it."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import pairwise, permutations
+import logging
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import permutations, starmap
 
+from fairseq_mnmt.corpus import identifier
 from fairseq_mnmt.corpus.testsets import TestSet
-from fairseq_mnmt.evaluation.results import Evaluation
-from fairseq_mnmt.languages import Direction, match_language
+from fairseq_mnmt.decoding.options import Beam, EngineOptions, LengthPenalty
+from fairseq_mnmt.errors import MnmtError
+from fairseq_mnmt.evaluation.metrics import (
+    CheckedMetric,
+    check_blanks,
+    check_tabs,
+    choose_metrics,
+    is_composed,
+)
+from fairseq_mnmt.evaluation.metrics.builtin import Pieces, SentenceEncoder
+from fairseq_mnmt.evaluation.options import PIVOT_SEGMENTS, EvaluateOptions, Evaluation
+from fairseq_mnmt.evaluation.results import Route
+from fairseq_mnmt.evaluation.suites import (
+    MONOLINGUAL,
+    TED,
+    RouteTest,
+    Suite,
+    prefixes_by_suite,
+    read_suites,
+    read_ted_set,
+)
+from fairseq_mnmt.evaluation.systems import ModelLoader, Run, read_runs
+from fairseq_mnmt.flags import flags_of, names_of, warn_ignored
+from fairseq_mnmt.languages import Direction, match_language, resolve_language
 
-# The paper's limit for round trips and parallel pivots, which translate everything twice.
-PIVOT_SEGMENTS = 1000
+logger = logging.getLogger(__name__)
 
-Route = tuple[str, ...]  # The source, any pivot, and the target.
-CanFollow = Callable[[Route], bool]
-
-
-def route_name(route: Route) -> str:
-    """`de-en-fr`, spelled as a direction is."""
-    return (":" if "-" in "".join(route) else "-").join(route)
-
-
-def hops_of(route: Route) -> list[Direction]:
-    return [Direction(*pair) for pair in pairwise(route)]
+_NEED_NO_REFERENCES = {Evaluation.ROUND_TRIP, Evaluation.SIMILARITY}
+_HOW_TO_PART = "To score each apart, name them: --testpref NAME=PREFIX."
 
 
 @dataclass(frozen=True)
-class Case:
-    """One route of one evaluation, on the first `size` segments of a test set."""
-
-    evaluation: Evaluation
-    route: Route
-    size: int
-    suite: str
-    test_set: TestSet = field(compare=False)
-
-    @property
-    def sources(self) -> list[str]:
-        return self.test_set.segments[self.route[0]][: self.size]
-
-    @property
-    def references(self) -> list[str]:
-        """Empty where the text is monolingual."""
-        return self.test_set.segments.get(self.route[-1], [])[: self.size]
-
-    @property
-    def direction(self) -> Direction:
-        return self.evaluation.judged_hop(self.route)
+class Plan:
+    options: EvaluateOptions
+    runs: list[Run]  # In the user's order, each with its tests.
+    languages: list[str]
+    notes: dict[str, list[str]]  # For each suite, what a reader must know of its text.
+    human_text: dict[tuple[str, str], list[str]]  # By suite and language, to try langid on.
+    ted: TestSet | None
+    metrics: list[CheckedMetric]
+    pieces: Pieces | None  # For global BLEU, which is otherwise over words.
+    encoder: SentenceEncoder | None
 
 
-def longest_cases(cases: Sequence[Case]) -> list[Case]:
-    """One case a route and suite. Those that share both differ only in how much they read."""
-    by_size = sorted(cases, key=lambda case: case.size)
-    return list({(case.suite, case.route): case for case in by_size}.values())
+def make_plan(options: EvaluateOptions, models: ModelLoader) -> Plan:
+    """It refuses bad flags, models and test sets before any time goes into translating."""
+    suite_names, ted = list(prefixes_by_suite(options)), None
+    if options.ted:
+        ted = read_ted_set(
+            options.ted, options.ted_languages, options.ted_min_chars, options.encoding
+        )
+    metrics = choose_metrics(options.metrics, options)
+    pieces = Pieces.read(options.spm) if options.spm else None
+    identifier.load_in_background()  # It overlaps with importing torch.
+    has_similarity = Evaluation.SIMILARITY in options.wanted
+    encoder = SentenceEncoder(options.encoder, options.device) if has_similarity else None
+
+    runs = read_runs(options, suite_names, models)
+    _warn_of_idle_flags(options, runs)
+    languages = sorted({code for run in runs for code in run.facts.languages})
+    for code in options.languages:
+        resolve_language(code, languages, "the run")
+    suites = read_suites(options, languages, ted)
+    planners = {name: _Planner(name, suite, options) for name, suite in suites.items()}
+    planned: dict[str, Run] = {}
+    for run in sorted(runs, key=lambda run: bool(run.files)):  # Folders follow the models' lead.
+        run = _with_supervised(run, list(planned.values()), options, languages)
+        planned[run.facts.label] = _with_tests(run, planned.values(), planners.values())
+    runs = [planned[run.facts.label] for run in runs]
+
+    first = ((run.facts.name, run.segmentation) for run in runs if run.segmentation)
+    pieces = pieces or next(starmap(Pieces, first), None)
+    notes = {name: list(planner.notes(runs)) for name, planner in planners.items()}
+    human_text = {
+        (name, code): test_set.segments[code]
+        for name, planner in planners.items()
+        for code in languages
+        if (test_set := planner.set_for(code))
+    }
+    return Plan(options, runs, languages, notes, human_text, ted, metrics, pieces, encoder)
 
 
-class Planner:
-    """Plans one system after another. A choice of text, once made, holds for all of them."""
+def _warn_of_idle_flags(options: EvaluateOptions, runs: Sequence[Run]) -> None:
+    changed = {
+        each.name: names_of(each)[0].removeprefix("--")
+        for each in flags_of(options)
+        if getattr(options, each.name) != each.default
+    }
 
-    def __init__(self, suite: str, evaluations: Collection[Evaluation], limit: int | None) -> None:
-        self._suite = suite
-        self._evaluations = evaluations
-        self._limit = limit
-        self._sets: list[TestSet] = []
-        self._chosen: dict[frozenset[str], TestSet] = {}
+    def warn(names: Sequence[str], reason: str) -> None:
+        warn_ignored((changed[name] for name in names if name in changed), reason)
+
+    if not options.ted:
+        warn(["ted_languages", "ted_min_chars"], "needs --ted")
+    if all(run.files for run in runs):
+        idle = [x.name for group in (Beam, LengthPenalty, EngineOptions) for x in flags_of(group)]
+        if Evaluation.SIMILARITY in options.wanted:
+            idle.remove("device")
+        warn([*idle, "real_text"], "every system is a folder of outputs")
+    elif options.beam == 1:
+        warn(["length_penalty", "wu_penalty"], "with --beam 1 there is no choice of length")
+    if options.lang_pairs and all(x.facts.supervised_is_known and not x.files for x in runs):
+        warn(["lang_pairs"], "each model knows what it was trained on")
+
+
+def _with_supervised(
+    run: Run, earlier: Sequence[Run], options: EvaluateOptions, languages: Sequence[str]
+) -> Run:
+    """A run that cannot tell its training has that of --lang-pairs, or else of the first model."""
+    if run.facts.supervised_is_known and not run.files:
+        return run
+    pairs = [
+        Direction(*(resolve_language(code, languages, "the run") for code in pair))
+        for pair in options.lang_pairs
+    ]
+    own, first = (
+        run.facts.supervised,
+        next((x.facts.supervised for x in earlier if not x.files), []),
+    )
+    every = starmap(Direction, permutations(run.facts.languages, 2))
+    guess = (first or own) if run.files else (own or first or list(every))
+    supervised = [*pairs, *(pair.reverse for pair in pairs)] or guess
+    return replace(run, facts=replace(run.facts, supervised=supervised))
+
+
+def _with_tests(run: Run, earlier: Collection[Run], planners: Collection["_Planner"]) -> Run:
+    facts, tests = run.facts, [test for planner in planners for test in planner.tests(run)]
+    if not tests:
+        raise MnmtError(
+            f"Nothing to evaluate for {facts.label}, which has {', '.join(facts.languages)}: "
+            "no direction fits the test sets, --languages and --evaluations."
+        )
+    for other in earlier:
+        if other.facts.name == facts.name and set(other.tests) != set(tests):
+            raise MnmtError(
+                f"{other.facts.path} and {facts.path} are both runs of '{facts.name}', but have "
+                "different directions. Give them different names."
+            )
+    if facts.pretrained:  # Its other languages may be hundreds.
+        used = {code for test in tests for code in test.route}
+        facts = replace(facts, supervised=[each for each in facts.supervised if used >= set(each)])
+    return replace(run, facts=facts, tests=tests)
+
+
+class _Planner:
+    """Plans one suite, run by run. A choice of text, once made, holds for all later runs."""
+
+    def __init__(self, name: str, suite: Suite, options: EvaluateOptions) -> None:
+        self._name, self._suite, self._options = name, suite, options
+        self._languages: set[str] = set()
+        self._sets: list[TestSet] = []  # In order of choice.
+        self._chosen: dict[frozenset[str], TestSet | None] = {}
         self._pivot_sources: dict[str, str] = {}
-
-    def offer(self, sets: Sequence[TestSet]) -> None:
-        """The sets to choose from. A pair's own files go before a set aligned across languages."""
-        self._sets = sorted(sets, key=lambda test_set: len(test_set.segments) > 2)
+        self._reference_notes: dict[str, list[str]] = {}
 
     def set_for(self, *languages: str) -> TestSet | None:
         """The first test set that has all of these languages."""
         key = frozenset(languages)
-        if key not in self._chosen:
-            found = next((each for each in self._sets if key <= each.segments.keys()), None)
-            if found is None:
-                return None
-            self._chosen[key] = found
+        if not self._chosen.get(key):
+            self._chosen[key] = next((x for x in self._sets if key <= x.segments.keys()), None)
         return self._chosen[key]
 
-    def human_text(self, language: str, case: Case) -> list[str]:
-        """Text to try the language check on: the case's own segments, if its set has them."""
-        test_set = case.test_set if language in case.test_set.segments else self.set_for(language)
-        return test_set.segments[language][: case.size] if test_set else []
-
-    def cases(
-        self,
-        languages: Sequence[str],
-        english: str | None,
-        supervised: Collection[Direction],
-        can_follow: CanFollow,
-    ) -> list[Case]:
-        """Every case among `languages` that there is text for and that the system can do."""
-        cases = []
-        for evaluation, route in self._routes(languages, english, supervised):
-            if evaluation not in self._evaluations or not can_follow(route):
+    def tests(self, run: Run) -> Iterator[RouteTest]:
+        """Every route that there is text for and that the run can take."""
+        self._offer(run.facts.languages)
+        wanted = self._options.wanted
+        for evaluation, route in self._routes(run.facts.languages, set(run.facts.supervised)):
+            if evaluation not in wanted or not run.can_follow(self._name, route):
                 continue
             test_set = self.set_for(route[0], route[-1])
             if evaluation is Evaluation.SIMILARITY:
                 test_set = test_set or self.set_for(route[0])
             if test_set:
+                self._check_references(test_set, route[0], route[-1])
                 is_long = evaluation in (Evaluation.ROUND_TRIP, Evaluation.PARALLEL_PIVOT)
-                limit = self._limit or (PIVOT_SEGMENTS if is_long else None)
+                limit = self._options.limit or (PIVOT_SEGMENTS if is_long else None)
                 size = len(test_set.segments[route[0]][:limit])
-                cases.append(Case(evaluation, route, size, self._suite, test_set))
-        return cases
+                yield RouteTest(evaluation, route, size, self._name, test_set)
+
+    def _offer(self, languages: Sequence[str]) -> None:
+        """Only the languages so far count, so that a later system changes no earlier one's text."""
+        self._languages.update(languages)
+        sets = [
+            (len(each.segments if prefix == TED else self._languages & each.segments.keys()), each)
+            for prefix, own in self._suite.items()
+            for each in own
+        ]
+        sets.sort(key=lambda each: each[0] > 2)  # A pair's own files go before an aligned set.
+        self._sets = [each for count, each in sets if count >= min(len(each.segments), 2)]
 
     def _routes(
-        self, languages: Sequence[str], english: str | None, supervised: Collection[Direction]
+        self, known: Sequence[str], supervised: Collection[Direction]
     ) -> Iterator[tuple[Evaluation, Route]]:
+        wanted = {match_language(code, known) for code in self._options.languages}
+        languages = sorted(code for code in known if code in wanted or not wanted)
+        english = match_language("en", known)
         for source, target in permutations(languages, 2):
             if (source, target) in supervised:
                 yield Evaluation.SUPERVISED, (source, target)
@@ -130,13 +224,55 @@ class Planner:
     def _pivot_source(
         self, target: str, languages: Sequence[str], supervised: Collection[Direction]
     ) -> str | None:
-        """Where parallel pivots into `target` start: in the paper English, but German for French.
-
-        That is the language it was trained from, and English if there are several or none.
-        """
+        """The language that `target` was trained from, and English if there are several or none."""
         english = match_language("en", languages)
         sources = [code for code in languages if code != target and self.set_for(code, target)]
         if not sources:
             return None
         best = max(sources, key=lambda code: ((code, target) in supervised, code == english))
         return self._pivot_sources.setdefault(target, best)
+
+    def _check_references(self, test_set: TestSet, source: str, target: str) -> None:
+        name, texts = f"{test_set.name} in {target}", test_set.segments
+        if source != target and target in texts and name not in self._reference_notes:
+            blanks = check_blanks(name, [texts[target]])
+            self._reference_notes[name] = [*blanks, *check_tabs(name, texts[target], texts[source])]
+
+    def notes(self, runs: Sequence[Run]) -> Iterator[str]:
+        """So that nothing goes missing in silence."""
+        by_system = {
+            run.facts.name: [x for x in run.tests if x.suite == self._name] for run in runs
+        }
+        tests = [test for own in by_system.values() for test in own]
+        wanted = self._options.wanted
+        if self._name == MONOLINGUAL and self._options.monopref:
+            wanted = [each for each in wanted if each in _NEED_NO_REFERENCES] or wanted
+        found = {(name, test.evaluation) for name, own in by_system.items() for test in own}
+        for evaluation in wanted:
+            if absent := [name for name in by_system if (name, evaluation) not in found]:
+                yield f"{evaluation}: there is no direction to score for {', '.join(absent)}."
+
+        used = {p: {x.evaluation for x in tests if x.test_set in s} for p, s in self._suite.items()}
+        for evaluation in wanted if not self._name else ():
+            if len(blend := sorted(prefix for prefix in used if evaluation in used[prefix])) > 1:
+                yield warned(f"{evaluation}: one mean blends {' and '.join(blend)}. {_HOW_TO_PART}")
+        for prefix in (prefix for prefix in used if tests and not used[prefix]):
+            yield warned(
+                f"{prefix} is not used, since others have all its directions. {_HOW_TO_PART}"
+            )
+        for notes in self._reference_notes.values():
+            yield from notes
+
+        longest = {(x.test_set.name, x.route[-1]): x for x in sorted(tests, key=lambda x: x.size)}
+        for (name, language), test in longest.items():
+            if rows := [n for n, line in enumerate(test.references, 1) if not is_composed(line)]:
+                yield (
+                    f"{name}: {len(rows)} of {test.size} references in {language} are not in "
+                    f"Unicode form NFC, which models write, the first being line {rows[0]}. They "
+                    "are scored as they are."
+                )
+
+
+def warned(note: str) -> str:
+    logger.warning(f"warning: {note}")
+    return note

@@ -1,46 +1,33 @@
 """What an evaluation found: the contents of results.json. Shares run from 0 to 100."""
 
 import json
-import math
 from collections import Counter
-from dataclasses import asdict, dataclass, field, replace
-from enum import StrEnum
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from fairseq_mnmt.data.card import BudgetRow
-from fairseq_mnmt.errors import MnmtError, check_format_version
-from fairseq_mnmt.evaluation.language_check import LanguageReport, Verdict
-from fairseq_mnmt.files import replacing_file
+from fairseq_mnmt.evaluation.language_check import LanguageReport
+from fairseq_mnmt.evaluation.options import Evaluation
+from fairseq_mnmt.evaluation.significance import Estimate
 from fairseq_mnmt.languages import Direction
+from fairseq_mnmt.stored import read_json, to_stored
 
-FORMAT_VERSION = 2  # Version 1 lacks only fields that have defaults.
 GLOBAL_BLEU = "global_bleu"  # The key that a summary's scores have beyond the metrics' means.
+SIMILARITY = "similarity"  # The one score of that evaluation, which has no references.
+
+Route = tuple[str, ...]  # The source, any pivot, and the target.
 
 
-class Evaluation(StrEnum):
-    SUPERVISED = "supervised"
-    ZERO_SHOT = "zero-shot"
-    THROUGH_ENGLISH = "through-english"
-    ROUND_TRIP = "round-trip"
-    PARALLEL_PIVOT = "parallel-pivot"
-    SIMILARITY = "similarity"
-
-    def judged_hop(self, route: tuple[str, ...]) -> Direction:
-        """The direction that a route measures in this evaluation."""
-        if self is Evaluation.ROUND_TRIP:
-            return Direction(*route[:2])
-        if self is Evaluation.PARALLEL_PIVOT:
-            return Direction(*route[1:])
-        return Direction(route[0], route[-1])
+def route_name(route: Route) -> str:
+    """`de-en-fr`, spelled as a direction is."""
+    return (":" if "-" in "".join(route) else "-").join(route)
 
 
-DEFAULT_EVALUATIONS = tuple(each for each in Evaluation if each is not Evaluation.SIMILARITY)
-
-
-def run_label(system: str, run: int | None) -> str:
-    """What tells the runs of a system apart, in files and tables."""
-    return system if run is None else f"{system}.{run}"
+def measured_hop(evaluation: Evaluation, route: Route) -> Direction:
+    if evaluation is Evaluation.ROUND_TRIP:
+        return Direction(*route[:2])
+    return Direction(route[evaluation is Evaluation.PARALLEL_PIVOT], route[-1])
 
 
 @dataclass(frozen=True)
@@ -59,7 +46,7 @@ class SystemFacts:
     # All that decides its output besides the input: the weights' hash, the beam, the engine...
     decoding: dict[str, Any] = field(default_factory=dict)
     budget: list[BudgetRow] = field(default_factory=list)
-    validations: list[dict[str, float]] = field(default_factory=list)
+    validations: list[dict[str, int | float]] = field(default_factory=list)
     language_vectors: dict[str, list[float]] = field(default_factory=dict)
     seed: int | None = None
     run: int | None = None  # From 1, if several runs share the name.
@@ -68,7 +55,8 @@ class SystemFacts:
 
     @property
     def label(self) -> str:
-        return run_label(self.name, self.run)
+        """What tells the runs of a system apart, in files and tables."""
+        return self.name if self.run is None else f"{self.name}.{self.run}"
 
 
 @dataclass(frozen=True)
@@ -86,35 +74,16 @@ class MetricFacts:
         return theirs - ours if self.lower_is_better else ours - theirs
 
 
-# Those of results that do not list their metrics.
-SACREBLEU_METRICS = {
-    "bleu": MetricFacts("BLEU"),
-    "chrf": MetricFacts("chrF"),
-    "chrf++": MetricFacts("chrF++"),
-}
-# The one score of that evaluation, which has no references for the others.
-SIMILARITY = "similarity"
-
-
-@dataclass(frozen=True)
-class Estimate:
-    score: float  # The mean of the system's runs.
-    margin: float  # Half the width of the 95% interval, over the choice of lines.
-    p_values: dict[str, float]  # Against each system that was listed earlier.
-    runs: list[float] = field(default_factory=list)  # Each one's score, if there are several.
-    deviation: float | None = None  # Their standard deviation.
-
-
 @dataclass(frozen=True)
 class Cell:
     """One system on one route."""
 
     evaluation: Evaluation
     system: str
-    route: tuple[str, ...]  # The source, any pivot, and the target.
+    route: Route
     test_set: str
     segments: int
-    supervised: bool  # Of the judged hop.
+    supervised: bool  # Of the measured hop.
     struck: bool  # A round trip whose language check failed, for this system or another.
     scores: dict[str, Estimate]
     output_language: LanguageReport
@@ -123,11 +92,11 @@ class Cell:
 
     @property
     def direction(self) -> Direction:
-        return self.evaluation.judged_hop(self.route)
+        return measured_hop(self.evaluation, self.route)
 
     @property
     def language(self) -> LanguageReport:
-        """The check of the judged hop's output."""
+        """The check of the measured hop's output."""
         if self.evaluation is Evaluation.ROUND_TRIP and self.pivot_language:
             return self.pivot_language
         return self.output_language
@@ -190,7 +159,7 @@ class Results:
     summaries: list[Summary]
     cells: list[Cell]
     notes: list[str]
-    metrics: dict[str, MetricFacts] = field(default_factory=SACREBLEU_METRICS.copy)
+    metrics: dict[str, MetricFacts]
     groups: list[Group] = field(default_factory=list)
     pivot_comparisons: list[PivotComparison] = field(default_factory=list)
     encoder: str | None = None  # What measured similarity.
@@ -199,6 +168,11 @@ class Results:
     def run_counts(self) -> dict[str, int]:
         """For each system's name, in the user's order."""
         return Counter(system.name for system in self.systems)
+
+    @property
+    def all_metrics(self) -> dict[str, MetricFacts]:
+        """With similarity, if it was measured."""
+        return self.metrics | ({SIMILARITY: MetricFacts(SIMILARITY)} if self.encoder else {})
 
     def by_suite(self) -> dict[str, "Results"]:
         """The part of each test set that was scored apart. The unnamed one's key is empty."""
@@ -213,71 +187,17 @@ class Results:
             for name in dict.fromkeys(cell.suite for cell in self.cells)
         }
 
-    @property
-    def all_metrics(self) -> dict[str, MetricFacts]:
-        """With similarity, if it was measured."""
-        return self.metrics | ({SIMILARITY: MetricFacts(SIMILARITY)} if self.encoder else {})
-
-    def write(self, path: Path) -> None:
-        with replacing_file(path) as file:
-            file.write(self.to_json().encode())
-
     def to_json(self) -> str:
-        state = {"format_version": FORMAT_VERSION, **vars(self)}
-        state["systems"] = [_system_state(system) for system in self.systems]
-        return json.dumps(state, ensure_ascii=False, default=vars) + "\n"
+        return json.dumps(to_stored(self), ensure_ascii=False) + "\n"
 
     @classmethod
     def read(cls, path: Path) -> "Results":
-        try:
-            state = json.loads(path.read_bytes())
-            check_format_version(str(path), state.pop("format_version", None), FORMAT_VERSION)
-            state["systems"] = [_system(entry) for entry in state["systems"]]
-            state["summaries"] = [_summary(entry) for entry in state["summaries"]]
-            state["cells"] = [_cell(entry) for entry in state["cells"]]
-            state["groups"] = [Group(**_estimated(entry)) for entry in state.get("groups", ())]
-            compared = state.get("pivot_comparisons", ())
-            state["pivot_comparisons"] = [PivotComparison(**entry) for entry in compared]
-            if metrics := state.get("metrics"):
-                state["metrics"] = {name: MetricFacts(**facts) for name, facts in metrics.items()}
-            return cls(**state)
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
-            raise MnmtError(f"{path} is damaged. Run `mnmt evaluate` again.") from error
+        return read_json(path, cls, "Run `mnmt evaluate` again.", _migrate)
 
 
-def _system_state(system: SystemFacts) -> dict[str, Any]:
-    state = asdict(system)
-    state["supervised"] = [str(direction) for direction in system.supervised]
-    state["budget"] = [vars(row) for row in system.budget]
-    # A diverged run has a loss of NaN, which JSON cannot hold.
-    state["validations"] = [
-        {key: value for key, value in entry.items() if math.isfinite(value)}
-        for entry in system.validations
-    ]
-    return state
-
-
-def _system(state: dict[str, Any]) -> SystemFacts:
-    state["supervised"] = [Direction.parse(text) for text in state["supervised"]]
-    state["budget"] = [BudgetRow(**row) for row in state["budget"]]
-    return SystemFacts(**state)
-
-
-def _estimated(state: dict[str, Any]) -> dict[str, Any]:
-    return state | {"scores": {name: Estimate(**each) for name, each in state["scores"].items()}}
-
-
-def _scored(state: dict[str, Any]) -> dict[str, Any]:
-    return _estimated(state) | {"evaluation": Evaluation(state["evaluation"])}
-
-
-def _summary(state: dict[str, Any]) -> Summary:
-    return Summary(**_scored(state))
-
-
-def _cell(state: dict[str, Any]) -> Cell:
-    for key in ("output_language", "pivot_language"):
-        if report := state[key]:
-            state[key] = LanguageReport(**report | {"verdict": Verdict(report["verdict"])})
-    state["route"] = tuple(state["route"])
-    return Cell(**_scored(state))
+def _migrate(state: dict[str, Any], version: int) -> None:
+    """Version 1 may list no metrics. Both it and version 2 spell a direction as one string."""
+    titles = {"bleu": "BLEU", "chrf": "chrF", "chrf++": "chrF++"}
+    state.setdefault("metrics", {name: {"title": title} for name, title in titles.items()})
+    for system in state["systems"]:
+        system["supervised"] = list(map(Direction.parse, system["supervised"]))

@@ -1,29 +1,93 @@
-"""Scores of several runs, and tests that cover the choice of lines and the luck of a run.
+"""Intervals and paired tests (Koehn 2004), over the choice of lines and the luck of a run.
 
-A gap between two systems' means has two sources of noise. The bootstrap gives the distribution of
-the lines' part. The runs' part has Student's t, with the spread of the runs as its scale. A p-value
-is a tail of their sum, as in the Behrens-Fisher test. Adding the two variances, as Welch's test
-does, would trust two runs that are close by chance.
+The bootstrap, with sacrebleu's resamples, gives the distribution of the lines' part of a gap. The
+runs' part has Student's t, with the spread of the runs as its scale. A p-value is a tail of their
+sum, as in the Behrens-Fisher test. Adding the two variances, as Welch's test does, would trust two
+runs that are close by chance.
 """
 
-from collections.abc import Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
 from math import sqrt
 from statistics import fmean, stdev
 
 import numpy as np
 
-from fairseq_mnmt.evaluation.bootstrap import RESAMPLES, SEED, Sampled
-from fairseq_mnmt.evaluation.results import Estimate
-
 SIGNIFICANT = 0.05
+RESAMPLES = 1000
+SEED = 12345
+_TAIL = RESAMPLES // 40  # 2.5% on each side
 _DRAWS_OF_T = 1 << 17
 
+
+@dataclass(frozen=True)
+class Estimate:
+    score: float  # The mean of the system's runs.
+    margin: float  # Half the width of the 95% interval, over the choice of lines.
+    p_values: dict[str, float]  # Against each system that was listed earlier.
+    runs: list[float] = field(default_factory=list)  # Each one's score, if there are several.
+    deviation: float | None = None  # Their standard deviation.
+
+
+@lru_cache(maxsize=4)
+def _draws(size: int) -> np.ndarray:
+    """How often each resample holds each segment: (resamples, segments).
+
+    They depend on the size alone. So systems are paired, and the directions of an aligned set,
+    whose scores move together, are resampled together.
+    """
+    generator = np.random.default_rng(SEED)
+    draws = np.empty((RESAMPLES, size), np.float32)
+    for row in draws:
+        row[:] = np.bincount(generator.integers(size, size=size), minlength=size)
+    return draws
+
+
+@dataclass(frozen=True)
+class Sampled:
+    """A quantity on the test set itself, and on each resample of it."""
+
+    value: np.ndarray  # (...)
+    resamples: np.ndarray  # (resamples, ...)
+
+    @classmethod
+    def totals(cls, statistics: np.ndarray) -> "Sampled":
+        """The sum of sentence statistics."""
+        return cls(statistics.sum(axis=0), _draws(len(statistics)) @ statistics.astype(np.float32))
+
+    @classmethod
+    def mean(cls, parts: Sequence["Sampled"]) -> "Sampled":
+        return cls.sum(parts).map(lambda total: total / len(parts))
+
+    @classmethod
+    def sum(cls, parts: Sequence["Sampled"]) -> "Sampled":
+        resamples = np.zeros(parts[0].resamples.shape)
+        for part in parts:
+            resamples += part.resamples
+        return cls(np.sum([part.value for part in parts], axis=0), resamples)
+
+    def map(self, function: Callable[[np.ndarray], np.ndarray]) -> "Sampled":
+        return Sampled(function(self.value), function(self.resamples))
+
+    def margin(self) -> float:
+        """Half the width of a score's 95% interval."""
+        ordered = np.sort(self.resamples)
+        return float(ordered[-1 - _TAIL] - ordered[_TAIL]) / 2
+
+    def p_value(self, other: "Sampled") -> float:
+        """The chance of so large a difference in score between two equally good systems."""
+        gaps = np.abs(self.resamples - other.resamples)
+        # sacrebleu has > here, which calls a system significantly different from itself.
+        as_large = np.count_nonzero(gaps - gaps.mean() >= abs(self.value - other.value))
+        return float(as_large + 1) / (RESAMPLES + 1)
+
+
 Runs = Sequence[Sampled]
-Scores = dict[str, list[Sampled]]  # For each metric, each run's.
+RunsByMetric = Mapping[str, Runs]
 
 
-def estimates(scores: Scores, earlier: Mapping[str, Scores]) -> dict[str, Estimate]:
+def estimates(scores: RunsByMetric, earlier: Mapping[str, RunsByMetric]) -> dict[str, Estimate]:
     """Each score with its interval, tested against the same score of each earlier system."""
     found = {}
     for name, runs in scores.items():

@@ -1,110 +1,137 @@
-"""A suite is all the test text that a user gave under one name. Suites are scored apart."""
+"""The test text. A suite is all that a user gave under one name, and is scored apart."""
 
-import logging
+import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from fairseq_mnmt.corpus.corpora import paths_of
-from fairseq_mnmt.corpus.discovery import find_corpora, find_monolingual
-from fairseq_mnmt.corpus.testsets import TestSet, find_monolingual_sets, find_test_sets
+from fairseq_mnmt.corpus.corpora import SharedFile, paths_of, warn_if_no_table
+from fairseq_mnmt.corpus.discovery import find_corpora
+from fairseq_mnmt.corpus.records import CorpusFile, Skipped, intact
+from fairseq_mnmt.corpus.testsets import (
+    LONGEST_SEGMENT,
+    TestSet,
+    find_monolingual_sets,
+    find_test_sets,
+)
 from fairseq_mnmt.errors import MnmtError
-from fairseq_mnmt.evaluation.entrants import shared_spelling
-from fairseq_mnmt.evaluation.plan import Case, Planner
-from fairseq_mnmt.evaluation.references import check_blanks, check_tabs
-from fairseq_mnmt.evaluation.settings import MONOLINGUAL, EvaluateSettings
+from fairseq_mnmt.evaluation.options import EvaluateOptions, Evaluation
+from fairseq_mnmt.evaluation.results import Route
+from fairseq_mnmt.languages import match_languages, standard_code
 
-logger = logging.getLogger(__name__)
+MONOLINGUAL = "monolingual"  # The suite that --monopref makes.
+TED = "--ted"  # Stands for the prefix of that set.
+_SUITE_NAME = re.compile(r"\w[\w.+-]{0,99}")
+_CZECH_HYPHEN = re.compile(r"\s+([-–])\s+(?=li(?!\S)|mail)", re.IGNORECASE)
 
-_HOW_TO_PART = "To score each apart, name them: --testpref NAME=PREFIX."
-
-
-def split_name(argument: str) -> tuple[str, str]:
-    """Read `NAME=PREFIX`, or a prefix such as `lr=0.1/test`, whose name is then empty."""
-    name, equals, prefix = argument.partition("=")
-    if not equals or "/" in name:
-        return "", argument
-    head = argument.partition("/")[0]
-    if any(path.name.startswith(head) for path in Path().iterdir()):
-        return "", argument
-    if not name or not prefix:
-        raise MnmtError(f"--testpref: '{argument}' is neither a prefix nor NAME=PREFIX.")
-    return name, prefix
+Suite = dict[str, list[TestSet]]  # by prefix
 
 
-class Suite:
-    def __init__(self, name: str, settings: EvaluateSettings) -> None:
-        self.name = name
-        self.planner = Planner(name, settings.evaluations, settings.limit)
-        self.reference_notes: dict[tuple[str, str], list[str]] = {}  # By set and language.
-        self._settings = settings
-        self._prefixes = settings.named_prefixes.get(name, settings.prefixes)
-        self._find = find_test_sets
-        if name == MONOLINGUAL and settings.monolingual:
-            self._prefixes, self._find = [settings.monolingual], find_monolingual_sets
-        self._found: dict[tuple[str, ...], list[TestSet]] = {}
-        self._origins: dict[str, str] = {}  # For each set's name, its prefix.
+@dataclass(frozen=True)
+class RouteTest:
+    """One route of one evaluation, on the first `size` segments of a test set."""
 
-    def find_text(self, languages: Sequence[str], is_last: bool) -> None:
-        """Offer the planner all that there is in the languages of the systems so far."""
-        sets = []
-        is_alone = len(self._prefixes) == 1 and len(self._settings.suites) == 1
-        for prefix in self._prefixes:
-            try:
-                found = self._read(prefix, languages)
-            except MnmtError as error:
-                if is_last or is_alone:
-                    raise
-                logger.warning(f"warning: {error} Trying again with the next system's languages.")
-                continue
+    evaluation: Evaluation
+    route: Route
+    size: int
+    suite: str
+    test_set: TestSet = field(compare=False)
+
+    @property
+    def sources(self) -> list[str]:
+        return self.test_set.segments[self.route[0]][: self.size]
+
+    @property
+    def references(self) -> list[str]:
+        """Empty where the text is monolingual."""
+        return self.test_set.segments.get(self.route[-1], [])[: self.size]
+
+
+def prefixes_by_suite(options: EvaluateOptions) -> dict[str, list[str]]:
+    """The suite that has no name comes first, and holds the TED set too."""
+    suites: dict[str, list[str]] = {"": []} if options.ted else {}
+    for name, prefix in sorted(dict.fromkeys(options.testpref), key=lambda each: bool(each[0])):
+        suites.setdefault(name or "", []).append(prefix)
+    folded = [*map(str.casefold, suites), *[MONOLINGUAL] * bool(options.monopref)]
+    for name in filter(None, suites):
+        if not _SUITE_NAME.fullmatch(name):
+            raise MnmtError(
+                f"--testpref: '{name}' cannot name a test set. Use letters, digits, _ and -."
+            )
+        if folded.count(name.casefold()) > 1:
+            raise MnmtError(f"--testpref: two test sets are called '{name}'.")
+    return suites | ({MONOLINGUAL: [options.monopref]} if options.monopref else {})
+
+
+def read_suites(
+    options: EvaluateOptions, languages: Sequence[str], ted: TestSet | None
+) -> dict[str, Suite]:
+    prefixes, reading = prefixes_by_suite(options), (options.encoding, options.columns)
+    suites: dict[str, Suite] = {name: {} for name in prefixes}
+    for name, own in prefixes.items():
+        find = find_monolingual_sets if name == MONOLINGUAL and options.monopref else find_test_sets
+        for prefix in own:
             # Two prefixes may end alike, as wmt/test and ted/test do.
-            folder = Path() if is_alone else Path(prefix).parent
-            for each in found:
-                sets.append(replace(each, name=str(folder / each.name)))
-                self._origins[sets[-1].name] = prefix
-        if not self.name and (ted := self._settings.ted_set):
-            spelling = shared_spelling(ted.segments, languages)
-            segments = {spelling[code]: lines for code, lines in ted.segments.items()}
-            sets.append(replace(ted, segments=segments))
-            self._origins[ted.name] = "--ted"
-        self.planner.offer(sets)
+            folder = Path() if len(own) == len(prefixes) == 1 else Path(prefix).parent
+            sets = find(prefix, languages, *reading)
+            suites[name][prefix] = [replace(x, name=str(folder / x.name)) for x in sets]
+    if ted:
+        spelling = match_languages(ted.segments, languages)
+        segments = {spelling.get(code, code): lines for code, lines in ted.segments.items()}
+        suites[""][TED] = [replace(ted, segments=segments)]
+    every = (prefix for own in prefixes.values() for prefix in own)
+    found = (find_corpora(x, languages, options.encoding, None, options.columns) for x in every)
+    warn_if_no_table(options.columns, (path for each in found for path in paths_of(each.all())))
+    return suites
 
-    def check_references(self, cases: Sequence[Case]) -> None:
-        """Before any time goes into translating. Notes on them are kept for the report."""
-        for case in cases:
-            key = case.test_set.name, case.route[-1]
-            is_translation = case.route[0] != case.route[-1] and case.references
-            if is_translation and key not in self.reference_notes:
-                name, texts = f"{key[0]} in {key[1]}", case.test_set.segments
-                references, sources = texts[case.route[-1]], texts[case.route[0]]
-                self.reference_notes[key] = [
-                    *check_blanks(name, [references]),
-                    *check_tabs(name, references, sources),
-                ]
 
-    def paths(self, languages: Sequence[str]) -> Iterator[Path]:
-        """The files that its text comes from."""
-        encoding, columns = self._settings.encoding, self._settings.columns
-        for prefix in self._prefixes:
-            if self._find is find_monolingual_sets:
-                yield from paths_of(find_monolingual(prefix, languages, encoding, columns))
-            else:
-                yield from paths_of(find_corpora(prefix, languages, encoding, None, columns).all())
+def read_ted_set(
+    paths: Sequence[Path],
+    languages: Sequence[str] = EvaluateOptions.ted_languages,
+    min_characters: int = EvaluateOptions.ted_min_chars,
+    encoding: str | None = None,
+) -> TestSet:
+    """The aligned set that Hokamp et al. (2019) make from the TED table of Qi et al. (2018)."""
+    rows = [
+        row
+        for path in paths
+        for row in read_columns(path, languages, encoding)
+        if all(len(cell.strip()) >= max(min_characters, 1) for cell in row)
+    ]
+    if not rows:
+        raise MnmtError(
+            f"--ted: no row has {min_characters} characters in all of {', '.join(languages)}. "
+            "Name fewer with --ted-languages, or lower --ted-min-chars."
+        )
+    columns = zip(languages, zip(*rows, strict=True), strict=True)
+    return TestSet(
+        "ted", {code: _detokenize(cells, standard_code(code)) for code, cells in columns}
+    )
 
-    def blends(self, cases: Sequence[Case]) -> Iterator[str]:
-        """Warnings for prefixes that end up in one mean, or in none."""
-        used = [(x.evaluation, self._origins[x.test_set.name]) for x in cases]
-        for evaluation in self._settings.evaluations if not self.name else ():
-            origins = sorted({origin for each, origin in used if each is evaluation})
-            if len(origins) > 1:
-                yield f"{evaluation}: one mean blends {' and '.join(origins)}. {_HOW_TO_PART}"
-        for prefix in dict.fromkeys([*self._prefixes, *self._origins.values()]):
-            if cases and all(origin != prefix for _, origin in used):
-                yield f"{prefix} is not used, since others have all its directions. {_HOW_TO_PART}"
 
-    def _read(self, prefix: str, languages: Sequence[str]) -> list[TestSet]:
-        """Once, with one round of warnings, unless a later system brings another language."""
-        if (key := (prefix, *languages)) not in self._found:
-            settings = self._settings
-            self._found[key] = self._find(prefix, languages, settings.encoding, settings.columns)
-        return self._found[key]
+def read_columns(
+    path: Path, languages: Sequence[str], encoding: str | None = None
+) -> Iterator[tuple[str, ...]]:
+    """The rows of a table whose header names all of `languages`, with "" for a missing cell."""
+    file = CorpusFile(path, tuple(languages), encoding=encoding, needs_all=True)
+    for number, row in enumerate(intact(SharedFile(path.name, file).rows(languages)), 1):
+        if isinstance(row, Skipped):
+            continue
+        if any(len(cell or "") > LONGEST_SEGMENT for cell in row):
+            raise MnmtError(
+                f"{path}, segment {number}: a line of a test set may have {LONGEST_SEGMENT:,} "
+                "characters, and this one has more."
+            )
+        yield tuple(cell or "" for cell in row)
+
+
+def _detokenize(cells: Sequence[str], language: str) -> list[str]:
+    from sacremoses import MosesDetokenizer  # Slow to import.
+
+    detokenize = MosesDetokenizer(language).detokenize
+    if language != "cs":
+        return [detokenize(cell.split()) for cell in cells]
+    # Two Czech rules of sacremoses are faulty. One joins every number to the word before it if the
+    # sentence ends in a number and a stop, so a word is put last. The other fails on "e - mail".
+    joined = (_CZECH_HYPHEN.sub(r"\1", cell) for cell in cells)
+    return [detokenize([*cell.split(), "x"]).removesuffix("x").rstrip() for cell in joined]

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from fairseq_mnmt.corpus.testsets import find_test_sets
 from fairseq_mnmt.errors import MnmtError
-from fairseq_mnmt.evaluation.ted import read_columns
+from fairseq_mnmt.evaluation.suites import read_columns
 
 VARIATIONS = {
     "clean": str.encode,

@@ -4,7 +4,7 @@ import pytest
 
 from fairseq_mnmt.corpus.discovery import find_corpora
 from fairseq_mnmt.corpus.testsets import read_for_scoring, read_segments, read_test_sets
-from fairseq_mnmt.evaluation.ted import read_columns
+from fairseq_mnmt.evaluation.suites import read_columns
 from fairseq_mnmt.languages import Direction
 
 

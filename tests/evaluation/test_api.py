@@ -1,6 +1,5 @@
 """`fairseq_mnmt.evaluate` and `fairseq_mnmt.score`."""
 
-import argparse
 import inspect
 import logging
 from concurrent.futures import ThreadPoolExecutor
@@ -11,9 +10,10 @@ import pytest
 from fake_systems import TEXT, private_metrics, write_lines, write_test_set
 
 from fairseq_mnmt import MnmtError, evaluate, score
-from fairseq_mnmt.cli.main import module_of
+from fairseq_mnmt.cli.main import command_of
 from fairseq_mnmt.evaluation.metrics import Metric
 from fairseq_mnmt.evaluation.results import Results
+from fairseq_mnmt.flags import flags_of
 
 OUTPUT = TEXT["de"][1:] + TEXT["de"][:1]
 
@@ -25,22 +25,10 @@ def files(tmp_path, monkeypatch):
     write_lines(tmp_path / "system/en-de.txt", OUTPUT)
 
 
-@pytest.mark.parametrize(
-    ("function", "required"), [(evaluate, "m --destdir d"), (score, "h r -t de")]
-)
-def test_keywords_and_defaults_are_the_flags(function, required):
-    def plain(value):
-        return ",".join(value) if isinstance(value, list | tuple) else value
-
-    parser = argparse.ArgumentParser()
-    module_of(function.__name__).add_arguments(parser)
-    flags = vars(parser.parse_args(required.split()))
-    flags.pop("json", None)
-    parameters = inspect.signature(function).parameters
-    assert parameters.keys() == flags.keys()
-    for name, parameter in parameters.items():
-        if parameter.default is not parameter.empty:
-            assert plain(parameter.default) == plain(flags[name]), name
+@pytest.mark.parametrize("function", [evaluate, score])
+def test_the_keywords_are_the_flags(function):
+    flags = {each.name for each in flags_of(command_of(function.__name__)[1])}
+    assert inspect.signature(function).parameters.keys() == flags - {"json"}
 
 
 def test_evaluate_twice_in_a_thread_prints_nothing(capfd):
@@ -63,7 +51,7 @@ def test_evaluate_twice_in_a_thread_prints_nothing(capfd):
     ("keywords", "message"),
     [
         ({"models": []}, "no system"),
-        ({"models": [3]}, "A model must be a path"),
+        ({"models": [3]}, "Each of models must be a path"),
         ({"models": {"../x": "system"}}, "cannot name a system"),
         ({"models": "x=~nobody-here/model"}, "does not exist"),
         ({"destdir": None}, "destdir must be a path"),

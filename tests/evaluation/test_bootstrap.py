@@ -5,8 +5,8 @@ from fake_systems import TEXT
 from sacrebleu.metrics import BLEU, CHRF
 from sacrebleu.significance import PairedTest
 
-from fairseq_mnmt.evaluation.bootstrap import Sampled
 from fairseq_mnmt.evaluation.metrics import METRICS, Lines
+from fairseq_mnmt.evaluation.significance import Sampled
 
 REFERENCES = TEXT["en"] + TEXT["de"] + TEXT["fr"][:1]
 

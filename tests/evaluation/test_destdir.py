@@ -5,12 +5,12 @@ import os
 import shutil
 
 import pytest
-from fake_systems import FakeModel, run, write_lines, write_test_set
+from fake_systems import FakeModel, run, write_lines, write_report, write_test_set
 
 from fairseq_mnmt.cli.main import main
 from fairseq_mnmt.errors import MnmtError
-from fairseq_mnmt.evaluation.report.folder import write_report
-from fairseq_mnmt.evaluation.results import Evaluation
+from fairseq_mnmt.evaluation import report as steps
+from fairseq_mnmt.evaluation.options import Evaluation
 
 USERS = ["tables/paper.tex", "tables/global.old.csv", "tables/direct.comet.md", "notes.md"]
 USERS += ["outputs/a/notes.txt", "outputs/a/ru-fr.txt", "outputs/b/en-de.txt", "kept/mine.json"]
@@ -77,7 +77,7 @@ def test_a_second_run_is_refused_while_the_first_writes(tmp_path, monkeypatch, c
     def write_beside_a_rival(*arguments):
         monkeypatch.undo()
         statuses.append(main(command))
-        write_report(*arguments)
+        steps.write_report(*arguments)
 
     monkeypatch.setattr("fairseq_mnmt.api.evaluate.write_report", write_beside_a_rival)
     assert (main(command), statuses) == (0, [1])

@@ -5,8 +5,7 @@ from sentencepiece import SentencePieceProcessor
 
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.evaluation import plan
-from fairseq_mnmt.evaluation.metrics.base import MetricFlags
-from fairseq_mnmt.evaluation.results import Evaluation
+from fairseq_mnmt.evaluation.options import Evaluation
 
 
 def cells(results, evaluation, system="a"):
@@ -79,7 +78,7 @@ def test_if_all_are_struck_only_the_unfiltered_score_is_left(tmp_path):
 def test_a_direction_is_kept_where_references_fail(tmp_path):
     prefix = write_test_set(tmp_path / "test")
     write_lines(tmp_path / "test.fr", TEXT["en"][:2] + TEXT["fr"][2:])
-    results, _ = run(tmp_path, FakeModel("a", copies="de-fr"), prefixes=[prefix])
+    results, _ = run(tmp_path, FakeModel("a", copies="de-fr"), testpref=[prefix])
     cell = cells(results, "round-trip")["de-fr-de"]
     assert (cell.language.verdict, cell.struck) == ("references fail too", False)
     assert summary(results, "round-trip").checks_without_verdict == 3
@@ -106,7 +105,7 @@ def test_the_papers_layout(tmp_path):
         write_test_set(tmp_path / "wmt" / f"test.{pair}", pair.split("-"), slice(-size, None))
     prefixes.append(str(tmp_path / "wmt" / "test"))
     model = FakeModel("a", "en-de,de-fr,en-ru")
-    results, _ = run(tmp_path, model, prefixes=prefixes)
+    results, _ = run(tmp_path, model, testpref=prefixes)
 
     def sizes(evaluation):
         return {route: cell.segments for route, cell in cells(results, evaluation).items()}
@@ -145,7 +144,7 @@ def test_chosen_languages_still_go_through_english(tmp_path):
 
 
 def test_a_model_without_english(tmp_path):
-    results, _ = run(tmp_path, FakeModel("a", "de-fr,de-ru"), restrict_langid=False)
+    results, _ = run(tmp_path, FakeModel("a", "de-fr,de-ru"), unrestricted_langid=True)
     assert set(cells(results, "parallel-pivot")) == {"fr-ru-de", "de-ru-fr", "de-fr-ru"}
     assert not cells(results, "through-english")
     assert results.langid_languages is None
@@ -171,7 +170,7 @@ def test_systems_are_compared_on_the_directions_they_share(tmp_path):
 
 def test_systems_that_share_no_direction_are_not_tested_against_each_other(tmp_path):
     prefixes = [write_test_set(tmp_path / code / "test", ["en", code]) for code in ("de", "fr")]
-    results, _ = run(tmp_path, FakeModel("b", "en-de"), FakeModel("a", "en-fr"), prefixes=prefixes)
+    results, _ = run(tmp_path, FakeModel("b", "en-de"), FakeModel("a", "en-fr"), testpref=prefixes)
     found = summary(results, "supervised")
     assert (found.directions, found.scores["bleu"].p_values) == (2, {})
 
@@ -183,7 +182,7 @@ def test_one_segmentation_serves_all_systems(tmp_path):
     only = {"evaluations": [Evaluation.SUPERVISED]}
     first, _ = run(tmp_path, *models, **only)
     second, _ = run(tmp_path, *reversed(models), **only)
-    given, _ = run(tmp_path, *models, metric_flags=MetricFlags(spm=tmp_path / "spm.model"), **only)
+    given, _ = run(tmp_path, *models, spm=tmp_path / "spm.model", **only)
     scores = [summary(r, "supervised").scores["global_bleu"].score for r in (first, second, given)]
     assert scores[0] != scores[1] == scores[2]
     assert "of a (120 pieces" in first.segmentation
@@ -194,7 +193,7 @@ def test_references_in_another_normal_form_are_noted(tmp_path):
     prefix = write_test_set(tmp_path / "test")
     write_lines(tmp_path / "test.fr", ["cafe\u0301", *TEXT["fr"][1:]])
     model = FakeModel("a", "en-fr", copies="fr-en")
-    results, _ = run(tmp_path, model, prefixes=[prefix], evaluations=[Evaluation.SUPERVISED])
+    results, _ = run(tmp_path, model, testpref=[prefix], evaluations=[Evaluation.SUPERVISED])
     assert results.notes[0].startswith("test: 1 of 12 references in fr are not in Unicode form NFC")
 
 
@@ -203,7 +202,7 @@ def test_references_in_another_normal_form_are_noted(tmp_path):
     [
         ({"languages": ["de", "xx"]}, "Unknown language 'xx'"),
         ({"languages": ["de"]}, "Nothing to evaluate for a"),
-        ({"prefixes": ["nowhere/test"]}, "nowhere"),
+        ({"testpref": ["nowhere/test"]}, "nowhere"),
     ],
 )
 def test_bad_settings_are_refused_before_any_decoding(tmp_path, settings, message):
@@ -218,4 +217,4 @@ def test_bad_settings_are_refused_before_any_decoding(tmp_path, settings, messag
 def test_a_bad_segmentation_is_refused(tmp_path, content):
     (tmp_path / "spm").write_bytes(content)
     with pytest.raises(MnmtError, match="not a sentencepiece model"):
-        run(tmp_path, FakeModel("a"), metric_flags=MetricFlags(spm=tmp_path / "spm"))
+        run(tmp_path, FakeModel("a"), spm=tmp_path / "spm")

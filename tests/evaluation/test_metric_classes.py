@@ -7,14 +7,14 @@ import subprocess
 import sys
 
 import pytest
-from fake_systems import TEXT, FakeModel, private_metrics, run, write_lines
+from fake_systems import TEXT, FakeModel, private_metrics, run, write_lines, write_report
 from lxml import html
 
 from fairseq_mnmt import MnmtError, score
 from fairseq_mnmt.evaluation.metrics import METRICS, Metric
-from fairseq_mnmt.evaluation.report.folder import write_report
-from fairseq_mnmt.evaluation.report.terminal import format_results
-from fairseq_mnmt.evaluation.results import Evaluation, Results
+from fairseq_mnmt.evaluation.options import Evaluation
+from fairseq_mnmt.evaluation.report.text import format_results
+from fairseq_mnmt.evaluation.results import Results
 
 SUPERVISED = [Evaluation.SUPERVISED]
 PLUGIN = """
@@ -59,7 +59,7 @@ def test_a_metric_is_reported_everywhere_even_once_it_is_gone(tmp_path):
     assert good.p_values["poor"] < 0.01
 
     assert "lost" not in METRICS
-    results.write(tmp_path / "results.json")
+    (tmp_path / "results.json").write_text(results.to_json())
     stored = Results.read(tmp_path / "results.json")
     assert stored == results
     write_report(stored, examples, folder := tmp_path / "report")

@@ -6,7 +6,7 @@ from sacrebleu.metrics import BLEU, CHRF, TER
 
 from fairseq_mnmt import score
 from fairseq_mnmt.evaluation import metrics
-from fairseq_mnmt.evaluation.metrics import METRICS, Lines, bleu
+from fairseq_mnmt.evaluation.metrics import METRICS, Lines, builtin
 
 WORDS = [
     "a",
@@ -79,7 +79,7 @@ def test_no_sentences_score_zero():
 
 @pytest.mark.parametrize("spelling", ["zh", "zho", "zh-CN", "zh_Hans", "ZH", "cmn_Hans"])
 def test_chinese_gets_its_tokenizer_however_it_is_spelled(spelling):
-    assert "tok:zh" in bleu.Bleu().signature(spelling, 1)
+    assert "tok:zh" in builtin.Bleu().signature(spelling, 1)
 
 
 @pytest.mark.parametrize(
@@ -92,7 +92,7 @@ def test_chinese_gets_its_tokenizer_however_it_is_spelled(spelling):
 )
 def test_the_script_chooses_the_tokenizer(tokenizer, codes):
     for code in codes.split():
-        assert f"tok:{tokenizer}|" in bleu.Bleu().signature(code, 1), code
+        assert f"tok:{tokenizer}|" in builtin.Bleu().signature(code, 1), code
 
 
 def test_thai_scores_100_against_itself():
@@ -104,11 +104,11 @@ def test_thai_scores_100_against_itself():
 @pytest.mark.parametrize("language", ["ja", "ko"])
 def test_without_mecab_bleu_is_over_characters(language, monkeypatch, caplog):
     monkeypatch.setattr(f"sacrebleu.tokenizers.tokenizer_{language}_mecab.MeCab", None)
-    monkeypatch.setattr(bleu, "bleu_for_language", bleu.bleu_for_language.__wrapped__)
+    monkeypatch.setattr(builtin, "bleu_for_language", builtin.bleu_for_language.__wrapped__)
     assert metrics.bleu_statistics(["猫がいる"], ["猫がいた"], language)[0, :3].tolist() == [
         4,
         4,
         3,
     ]
     assert f"sacrebleu[{language}]" in caplog.text
-    assert "tok:char" in bleu.Bleu().signature(language, 1)
+    assert "tok:char" in builtin.Bleu().signature(language, 1)

@@ -11,9 +11,8 @@ from fake_systems import TEXT, FakeModel, run, sentencepiece_model, write_lines
 from sacrebleu import corpus_bleu, corpus_ter
 
 from fairseq_mnmt import MnmtError, score
-from fairseq_mnmt.evaluation.metrics import bleu
-from fairseq_mnmt.evaluation.metrics.base import MetricFlags
-from fairseq_mnmt.evaluation.results import Evaluation
+from fairseq_mnmt.evaluation.metrics import builtin
+from fairseq_mnmt.evaluation.options import Evaluation
 
 OUTPUTS = [line.replace(" ", ", ", 1) for line in TEXT["de"][1:] + TEXT["de"][:1]]
 
@@ -90,16 +89,15 @@ def test_the_tokenizer_is_chosen(name):
 
 
 def test_a_score_that_is_not_sacrebleus_is_never_signed(monkeypatch):
-    monkeypatch.setattr(bleu, "_tokens_13a", lambda lines: [line.split() for line in lines])
+    monkeypatch.setattr(builtin, "_tokens_13a", lambda lines: [line.split() for line in lines])
     with pytest.raises(MnmtError, match="signature would be false"):
         score([*OUTPUTS, "a"], [*TEXT["de"], "b"], target_lang="de")
 
 
 def test_comet_starts_once_for_a_whole_run(tmp_path, comet):
     models = FakeModel("a", copies="de-ru"), FakeModel("b")
-    flags = MetricFlags(comet_command=comet)
     only = [Evaluation.ZERO_SHOT]
-    results, _ = run(tmp_path, *models, metrics=["comet"], metric_flags=flags, evaluations=only)
+    results, _ = run(tmp_path, *models, metrics=["comet"], comet_command=comet, evaluations=only)
     scores = {(x.system, x.route): x.scores["comet"].score for x in results.cells}
     assert scores.pop(("a", ("de", "ru"))) == 0
     assert set(scores.values()) == {100}

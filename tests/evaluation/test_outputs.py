@@ -2,17 +2,20 @@ import logging
 import shutil
 import weakref
 from collections import Counter
+from dataclasses import replace
 
 import pytest
-from fake_systems import TEXT, FakeModel, run, write_lines, write_test_set
+from fake_systems import TEXT, FakeModel, FakeTranslator, run, write_lines, write_test_set
 
 from fairseq_mnmt.errors import MnmtError
-from fairseq_mnmt.evaluation import hops
-from fairseq_mnmt.evaluation.entrants import Entrant, name_systems, shared_spelling
-from fairseq_mnmt.evaluation.results import Evaluation
-from fairseq_mnmt.evaluation.roster import EvaluateSettings
-from fairseq_mnmt.evaluation.run import evaluate
-from fairseq_mnmt.languages import Direction
+from fairseq_mnmt.evaluation.options import EvaluateOptions, Evaluation
+from fairseq_mnmt.evaluation.systems import name_runs
+from fairseq_mnmt.flags import from_keywords
+
+
+def names_of(arguments):
+    options = from_keywords(EvaluateOptions, {"models": arguments, "testpref": "t", "destdir": "d"})
+    return [each.name for each in name_runs(options.models)]
 
 
 def decoded(model):
@@ -31,7 +34,7 @@ def test_a_model_is_loaded_once_and_no_line_is_decoded_twice(tmp_path):
 
 def test_a_pairwise_model_shares_its_hops_through_english(tmp_path):
     model = FakeModel("a", drop=0.3)
-    model.pivot_for = lambda direction: None if "en" in direction else "en"
+    model.is_pairwise = True
     results, _ = run(tmp_path, model)
     assert all("en" in direction for direction, _ in model.calls)
     assert set(decoded(model).values()) == {1}
@@ -40,9 +43,9 @@ def test_a_pairwise_model_shares_its_hops_through_english(tmp_path):
 
 @pytest.mark.parametrize("pairwise", [False, True])
 def test_warnings_follow_a_line_through_batches_and_pivots(tmp_path, monkeypatch, caplog, pairwise):
-    monkeypatch.setattr(hops, "LINES_BETWEEN_SAVES", 5)
+    monkeypatch.setattr("fairseq_mnmt.evaluation.decode.LINES_BETWEEN_SAVES", 5)
     model = FakeModel("a", "en-de,en-fr")
-    model.pivot_for = lambda direction: "en" if pairwise and "en" not in direction else None
+    model.is_pairwise = pairwise
     translate = model.translate
 
     def warn_of_one_line(lines, direction):
@@ -59,25 +62,22 @@ def test_warnings_follow_a_line_through_batches_and_pivots(tmp_path, monkeypatch
     ]
 
 
-def test_one_model_is_in_memory_at_a_time(tmp_path):
-    alive = weakref.WeakSet()
+def test_one_model_is_in_memory_at_a_time(tmp_path, monkeypatch):
+    alive, load = weakref.WeakSet(), FakeTranslator.__init__
 
-    def load():
+    def load_alone(translator, fake):
         assert not alive
-        model = FakeModel("a", "en-de")
-        model.cycle = model
-        alive.add(model)
-        return model
+        load(translator, fake)
+        alive.add(translator)
 
-    entrants = [Entrant(name, tmp_path, load) for name in "ab"]
-    results, _ = evaluate(
-        entrants, EvaluateSettings(tmp_path / "out", [write_test_set(tmp_path / "test")])
-    )
+    monkeypatch.setattr(FakeTranslator, "__init__", load_alone)
+    results, _ = run(tmp_path, FakeModel("a", "en-de"), FakeModel("b", "en-de"))
     assert len(results.systems) == 2
+    assert not alive
 
 
 def test_an_interrupted_run_continues(tmp_path, monkeypatch):
-    monkeypatch.setattr(hops, "LINES_BETWEEN_SAVES", 8)
+    monkeypatch.setattr("fairseq_mnmt.evaluation.decode.LINES_BETWEEN_SAVES", 8)
     expected, _ = run(tmp_path / "whole", FakeModel("a", drop=0.3))
     model = FakeModel("a", drop=0.3)
     translate = model.translate
@@ -91,35 +91,35 @@ def test_an_interrupted_run_continues(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         run(tmp_path, model)
     model.translate = translate
-    assert run(tmp_path, model)[0] == expected
+    results, _ = run(tmp_path, model)
+    assert replace(results, systems=expected.systems) == expected  # Its path is another.
     assert set(decoded(model).values()) == {1}
 
 
 def test_outputs_are_reused_only_for_the_same_model_input_and_settings(tmp_path):
-    def decode(decoding, **settings):
-        model = FakeModel("a", "en-de", decoding=decoding)
+    def decode(weights, **settings):
+        model = FakeModel("a", "en-de", fingerprint=weights)
         run(tmp_path, model, evaluations=[Evaluation.SUPERVISED], **settings)
         return decoded(model).total()
 
-    same = {"weights": "x", "beam": 5}
-    assert decode(same, limit=5) == 10
-    assert decode(same, limit=5) == 0
-    assert decode(same | {"beam": 1}, limit=5) == 10
-    assert decode(same | {"weights": "y"}, limit=5) == 10
+    assert decode("x", limit=5) == 10
+    assert decode("x", limit=5) == 0
+    assert decode("x", beam=1, limit=5) == 10
+    assert decode("y", limit=5) == 10
     shifted = write_test_set(tmp_path / "test", rows=slice(2, 7))
-    assert decode(same, prefixes=[shifted]) == 4
+    assert decode("x", testpref=[shifted]) == 4
     assert (tmp_path / "report/outputs/a/en-de.txt").read_text().splitlines() == TEXT["de"][2:7]
 
     for path in (tmp_path / "report" / "kept").glob("*/en.de.json"):
         path.write_text('{"cut')
-    assert decode(same, limit=5) == 5
+    assert decode("x", limit=5) == 5
 
 
 def test_only_a_line_feed_ends_an_output_line(tmp_path):
     model = FakeModel("a", "en-de")
     model.translate = lambda lines, _: ["\ufeffa\u2028b\x0cc\x85", *[""] * (len(lines) - 1)]
     _, (first, _) = run(tmp_path, model, evaluations=[Evaluation.SUPERVISED])
-    assert first.findings[0].run.output(first.case) == ["\ufeffa\u2028b\x0cc\x85", *[""] * 11]
+    assert first.runs[0].outputs.hypotheses(first.test) == ["\ufeffa\u2028b\x0cc\x85", *[""] * 11]
 
 
 def test_an_earlier_runs_outputs_do_not_linger(tmp_path):
@@ -147,7 +147,7 @@ def test_folders_alone_need_no_model(tmp_path):
     assert [(s.evaluation, s.directions) for s in results.summaries] == [("supervised", 2)]
     assert results.summaries[0].scores["global_bleu"].score == pytest.approx(100)
     assert "tokenizer" in results.segmentation
-    results, _ = run(tmp_path, tmp_path / "x", folder_pairs=[Direction("de", "en")])
+    results, _ = run(tmp_path, tmp_path / "x", lang_pairs="de-en")
     assert [cell.evaluation for cell in results.cells] == ["supervised", "zero-shot"]
 
 
@@ -173,9 +173,10 @@ def test_nobodys_files_are_overwritten(tmp_path):
     with pytest.raises(MnmtError, match="in the way"):
         run(tmp_path, FakeModel("a"))
     assert page.read_text() == "mine\n"
+    (tmp_path / "report/kept").mkdir()
     kept = write_lines(tmp_path / "report/outputs/a/en-de.txt", TEXT["de"])
     with pytest.raises(MnmtError, match="would overwrite"):
-        run(tmp_path, FakeModel("a"), kept.parent)
+        run(tmp_path, FakeModel("a"), runs={"b": [kept.parent]})
     assert kept.exists()
 
 
@@ -195,7 +196,7 @@ def test_systems_get_short_distinct_names(tmp_path, monkeypatch, arguments, name
     for argument in arguments.split():
         for path in argument.removeprefix("ours=").split(":"):
             write_lines(tmp_path / path, [])
-    assert list(name_systems(arguments.split())) == names.split()
+    assert names_of(arguments.split()) == names.split()
 
 
 @pytest.mark.parametrize(
@@ -204,9 +205,30 @@ def test_systems_get_short_distinct_names(tmp_path, monkeypatch, arguments, name
 )
 def test_bad_names_are_refused(arguments, message):
     with pytest.raises(MnmtError, match=message):
-        name_systems(arguments)
+        names_of(arguments)
 
 
-def test_spellings_line_up_but_varieties_do_not():
-    spelling = shared_spelling(["deu", "pt-BR", "zh_Hans", "zh_Hant"], ["de", "pt-PT", "zh"])
-    assert spelling == {"deu": "de", "pt-BR": "pt-BR", "zh_Hans": "zh_Hans", "zh_Hant": "zh_Hant"}
+def test_spellings_line_up_but_varieties_do_not(tmp_path):
+    prefix = write_test_set(tmp_path / "test", ["en", "de"])
+    first = FakeModel("a", "en-de,en:pt-PT,en-zh")
+    second = FakeModel("b", "en-deu,en:pt-BR,en-zh_Hans,en-zh_Hant")
+    only = {"languages": "en,de", "evaluations": "supervised"}
+    results, _ = run(tmp_path, first, second, testpref=prefix, **only)
+    assert results.systems[1].languages == ["de", "en", "pt-BR", "zh_Hans", "zh_Hant"]
+
+
+def test_a_later_system_changes_no_earlier_ones_text(tmp_path):
+    write_test_set(tmp_path / "test.de-fr", ["de", "fr"], slice(5))
+    write_test_set(tmp_path / "test.en-de", ["en", "de"], slice(7))
+    models = FakeModel("a", "en-de"), FakeModel("b", "en-de,en-fr")
+    results, _ = run(tmp_path, *models, testpref=tmp_path / "test", evaluations="round-trip")
+    assert {cell.segments for cell in results.cells if cell.system == "a"} == {7}
+
+
+def test_a_bad_last_system_is_refused_before_the_first_decodes(tmp_path):
+    model = FakeModel("a")
+    folder = write_lines(tmp_path / "x/en-de.txt", TEXT["de"][:5]).parent
+    for last, message in ((FakeModel("b", "fi-cs"), "Nothing to"), (folder, "has 5 lines")):
+        with pytest.raises(MnmtError, match=message):
+            run(tmp_path, model, last)
+    assert not model.calls

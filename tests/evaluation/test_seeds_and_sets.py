@@ -7,10 +7,11 @@ from models_for_tests import untrained_checkpoint
 
 from fairseq_mnmt.cli.main import main
 from fairseq_mnmt.errors import MnmtError
-from fairseq_mnmt.evaluation.report.contents import all_tables
+from fairseq_mnmt.evaluation.options import Evaluation
 from fairseq_mnmt.evaluation.report.formats import markdown
-from fairseq_mnmt.evaluation.report.leaders import findings
-from fairseq_mnmt.evaluation.results import Evaluation, Results
+from fairseq_mnmt.evaluation.report.tables import all_tables
+from fairseq_mnmt.evaluation.report.text import findings
+from fairseq_mnmt.evaluation.results import Results
 
 DIRECT = {"evaluations": [Evaluation.SUPERVISED, Evaluation.ZERO_SHOT], "metrics": ["bleu"]}
 
@@ -33,9 +34,7 @@ def test_seeds_give_the_mean_and_deviation_of_the_runs_alone(tmp_path):
 def test_only_a_lead_beyond_the_luck_of_a_run_is_bold(tmp_path):
     def verdict(*drops):
         systems = {"a": seeds("a", *drops[:2]), "b": seeds("b", *drops[2:])}
-        results, _ = run(
-            tmp_path / str(drops), runs=systems, columns_of_table=["supervised"], **DIRECT
-        )
+        results, _ = run(tmp_path / str(drops), runs=systems, table=["supervised"], **DIRECT)
         return findings(results)[0], markdown(all_tables(results)["paper.bleu"]).count("**") // 2
 
     words, bold = verdict(0.7, 0.72, 0, 0.01)
@@ -78,9 +77,9 @@ def test_named_sets_score_as_each_would_alone(tmp_path):
         name: [write_test_set(tmp_path / name / "test", rows=rows)]
         for name, rows in {"first": slice(5), "second": slice(5, None)}.items()
     }
-    both, _ = run(tmp_path, FakeModel("a", drop=0.3), named_prefixes=prefixes, **DIRECT)
+    both, _ = run(tmp_path, FakeModel("a", drop=0.3), testpref=prefixes, **DIRECT)
     for name, part in both.by_suite().items():
-        alone, _ = run(tmp_path, FakeModel("a", drop=0.3), prefixes=prefixes[name], **DIRECT)
+        alone, _ = run(tmp_path, FakeModel("a", drop=0.3), testpref=prefixes[name], **DIRECT)
         assert supervised_bleu(part) == supervised_bleu(alone)
     assert {"first/direct.bleu", "second/global", "paper.bleu"} <= all_tables(both).keys()
     assert not both.notes
@@ -89,7 +88,7 @@ def test_named_sets_score_as_each_would_alone(tmp_path):
 def test_unnamed_sets_that_blend_or_go_unused_are_noted(tmp_path):
     pair = write_test_set(tmp_path / "pair", ["en", "de"])
     rest, unused = write_test_set(tmp_path / "rest"), write_test_set(tmp_path / "unused")
-    results, _ = run(tmp_path, FakeModel("a"), prefixes=[pair, rest, unused], **DIRECT)
+    results, _ = run(tmp_path, FakeModel("a"), testpref=[pair, rest, unused], **DIRECT)
     assert results.notes[0].startswith(f"supervised: one mean blends {pair} and {rest}.")
     assert results.notes[1].startswith(f"{unused} is not used")
 
@@ -104,12 +103,12 @@ def test_direct_is_tested_against_through_english(tmp_path):
 
 def test_the_tables_columns_are_chosen(tmp_path):
     names = ["de-fr", "from-de", "into-en", "fi-en"]
-    results, _ = run(tmp_path, FakeModel("a", copies="de-fr"), columns_of_table=names, **DIRECT)
+    results, _ = run(tmp_path, FakeModel("a", copies="de-fr"), table=names, **DIRECT)
     copied, out_of_german, into_english = (each.scores["bleu"].score for each in results.groups)
     assert (out_of_german, into_english) == pytest.approx(((copied + 200) / 3, 100))
     assert "fi-en has no direction" in results.notes[-1]
     with pytest.raises(MnmtError, match="--table: 'best'"):
-        run(tmp_path, FakeModel("a"), columns_of_table=["best"])
+        run(tmp_path, FakeModel("a"), table=["best"])
 
 
 def test_one_command_compares_two_schemes_over_seeds_and_sets(tmp_path, capsys):

@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from fairseq_mnmt.evaluation.bootstrap import Sampled
-from fairseq_mnmt.evaluation.significance import SIGNIFICANT, p_value, paired_p_value
+from fairseq_mnmt.evaluation.significance import SIGNIFICANT, Sampled, p_value, paired_p_value
 
 LINES, TRIALS = 200, 600
 MOST = SIGNIFICANT + 2 * (SIGNIFICANT / TRIALS) ** 0.5  # The trials are a sample too.

@@ -1,10 +1,9 @@
 import pytest
-from fake_systems import TEXT, FakeModel, run, write_lines
+from fake_systems import TEXT, FakeModel, run, write_lines, write_report
 
 from fairseq_mnmt.errors import MnmtError
-from fairseq_mnmt.evaluation.report.folder import write_report
-from fairseq_mnmt.evaluation.report.leaders import findings
-from fairseq_mnmt.evaluation.results import Evaluation
+from fairseq_mnmt.evaluation.options import Evaluation
+from fairseq_mnmt.evaluation.report.text import findings
 
 ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
@@ -26,7 +25,7 @@ def test_monolingual_text_ranks_systems_and_copies_fail(encoder, tmp_path):
     kinds = {"good": {}, "terse": {"drop": 0.6}, "copier": {"copies": "de-fr,fr-de"}, "stray": {}}
     models = {name: FakeModel(name, "en-de,en-fr", text=text, **x) for name, x in kinds.items()}
     models["stray"].translate = lambda lines, _: TEXT["en"][: len(lines)]
-    settings = {"monolingual": str(tmp_path / "mono"), "evaluations": list(Evaluation)}
+    settings = {"monopref": str(tmp_path / "mono"), "evaluations": list(Evaluation)}
     results, scored = run(tmp_path, *models.values(), encoder=ENCODER, **settings)
 
     cells = (x for x in results.cells if x.evaluation is Evaluation.SIMILARITY)

@@ -3,8 +3,10 @@ from fake_systems import TEXT, write_lines
 
 from fairseq_mnmt.cli.main import main
 from fairseq_mnmt.errors import MnmtError
-from fairseq_mnmt.evaluation.ted import PAPER_LANGUAGES, read_ted_set
+from fairseq_mnmt.evaluation.options import EvaluateOptions
+from fairseq_mnmt.evaluation.suites import read_ted_set
 
+PAPER_LANGUAGES = EvaluateOptions.ted_languages
 FILLER = "one two three four five ."
 
 

@@ -5,15 +5,22 @@ import random
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
 
 from sentencepiece import SentencePieceTrainer
 
-from fairseq_mnmt.evaluation.entrants import Entrant
+from fairseq_mnmt.errors import reporting_os_errors
+from fairseq_mnmt.evaluation import report
+from fairseq_mnmt.evaluation.decode import decode
+from fairseq_mnmt.evaluation.destdir import Destdir
 from fairseq_mnmt.evaluation.metrics import METRICS
-from fairseq_mnmt.evaluation.results import SystemFacts
-from fairseq_mnmt.evaluation.run import evaluate
-from fairseq_mnmt.evaluation.settings import EvaluateSettings
-from fairseq_mnmt.languages import parse_directions, standard_code
+from fairseq_mnmt.evaluation.options import EvaluateOptions
+from fairseq_mnmt.evaluation.plan import make_plan
+from fairseq_mnmt.evaluation.score import score
+from fairseq_mnmt.evaluation.systems import ModelLoader, Translator
+from fairseq_mnmt.flags import from_keywords
+from fairseq_mnmt.languages import Direction, parse_directions, standard_code
 from fairseq_mnmt.plugins import load_plugins
 
 # Generated text: every subject with every predicate.
@@ -85,29 +92,21 @@ class FakeModel:
     def __init__(self, name, pairs="en-de,en-fr,en-ru", copies="", drop=0.0, text=TEXT, **facts):
         supervised = [d for pair in parse_directions(pairs) for d in (pair, pair.reverse)]
         languages = sorted({code for direction in supervised for code in direction})
-        defaults = {
-            "arch": "fake",
-            "parameters": 1234567,
-            "updates": 100,
-            "training_seconds": 90.0,
-            "decoding": {"weights": name, "beam": 5},
-        }
-        self.facts = SystemFacts(name, name, languages, supervised, **defaults | facts)
+        defaults = {"arch": "fake", "parameters": 1234567, "updates": 100, "training_seconds": 90.0}
+        defaults |= {"fingerprint": name, "seed": None, "pretrained": None, "language_vectors": {}}
+        defaults |= {"remedies": [], "budget": [], "validations": []}
+        self.facts = SimpleNamespace(languages=languages, supervised=supervised, **defaults | facts)
+        self.name = name
         self.segmentation = sentencepiece_model()
         self.targets = set(languages)
+        self.is_pairwise = False
         self.calls = []
         self.loads = 0
         self._copies, self._drop, self._text = parse_directions(copies), drop, text
         self._rows = {line: row for lines in text.values() for row, line in enumerate(lines)}
 
-    def can_translate(self, direction):
-        return direction.target in self.targets
-
-    def pivot_for(self, direction):
-        return None
-
     def translate(self, lines, direction):
-        assert set(direction) <= set(self.facts.languages) and self.can_translate(direction)
+        assert direction.source in self.facts.languages and direction.target in self.targets
         self.calls.append((direction, list(lines)))
         if direction in self._copies:
             return list(lines)
@@ -115,34 +114,71 @@ class FakeModel:
 
     def _translate(self, line, target):
         row = self._rows[line]
-        chance = random.Random(f"{self.facts.name} {line} {target}")
+        chance = random.Random(f"{self.name} {line} {target}")
         words = self._text[target][row].split(" ")
         output = " ".join(words[:2] + [w for w in words[2:] if chance.random() >= self._drop])
         self._rows.setdefault(output, row)
         return output
 
-    def entrant(self, folder, name=None, run=None):
-        def load():
-            self.loads += 1
-            return self
 
-        return Entrant(name or self.facts.name, folder / self.facts.name, load, run)
+class FakeTranslator:
+    """What `Translator.load` gives for a `FakeModel`. It has a cycle, as a real model may."""
+
+    engine_name = "fake"
+
+    def __init__(self, fake):
+        fake.loads += 1
+        shared = SimpleNamespace(is_pretrained=False, model=fake.segmentation)
+        self.card = SimpleNamespace(vocabulary=SimpleNamespace(shared=shared), **vars(fake.facts))
+        self.model, self.summary, self._fake = self, fake.facts, fake
+        self.directions = [(a, b) for a in fake.facts.languages for b in fake.targets if a != b]
+
+    def route(self, source, target):
+        if self._fake.is_pairwise and "en" not in (source, target):
+            return SimpleNamespace(hops=[Direction(source, "en"), Direction("en", target)])
+        return SimpleNamespace(hops=[Direction(source, target)])
+
+    def pipeline(self, options, warn):
+        def translate(lines, first_line):
+            texts = self._fake.translate(lines, Direction(options.source, options.target))
+            return [[SimpleNamespace(text=text)] for text in texts]
+
+        return translate
 
 
-def run(folder, *systems, runs=(), **settings):
-    """Evaluate fake models and folders of outputs into `folder`/report, by default on `TEXT`.
+def run(folder, *systems, runs=(), **keywords):
+    """Plan, decode and score fake models and folders of outputs, by default on `TEXT`.
 
     `runs` maps the name of a system to the models that are its seeds.
     """
-    if settings.keys().isdisjoint(["prefixes", "named_prefixes", "monolingual"]):
-        settings["prefixes"] = [write_test_set(folder / "test")]
-    entrants = [
-        Entrant(system.name, system) if isinstance(system, Path) else system.entrant(folder)
-        for system in systems
-    ]
-    for name, models in dict(runs).items():
-        entrants += [model.entrant(folder, name, n) for n, model in enumerate(models, 1)]
-    return evaluate(entrants, EvaluateSettings(folder / "report", **settings))
+    if keywords.keys().isdisjoint(["testpref", "monopref"]):
+        keywords["testpref"] = write_test_set(folder / "test")
+    fakes = {}
+
+    def path_of(name, number, system):
+        if isinstance(system, Path):
+            return system
+        path = write_lines(folder / "models" / f"{name}.{number}", [])
+        fakes[str(path)] = system
+        return path
+
+    named = {system.name: [system] for system in systems} | dict(runs)
+    paths = {name: [path_of(name, *each) for each in enumerate(named[name])] for name in named}
+    options = from_keywords(
+        EvaluateOptions, {"models": paths, "destdir": folder / "report", **keywords}
+    )
+    with (
+        reporting_os_errors(),
+        patch.object(Translator, "load", lambda path, **_: FakeTranslator(fakes[path])),
+    ):
+        destdir, models = report.open_report(options.destdir), ModelLoader(options)
+        plan = make_plan(options, models)
+        return score(plan, decode(plan, models, destdir))
+
+
+def write_report(results, scored, folder):
+    with reporting_os_errors():
+        report.write_report(results, scored, Destdir(folder))
 
 
 def seeds(name, *drops, **options):

@@ -1,18 +1,19 @@
-"""What every metric offers."""
+"""What every metric offers, and the checks that name a faulty one before it gives a score."""
 
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from importlib.metadata import version
-from pathlib import Path
 from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fairseq_mnmt.errors import MnmtError
+from fairseq_mnmt.evaluation.options import MetricOptions
 from fairseq_mnmt.plugins import plugin_of, register
 
 METRICS: dict[str, type["Metric"]] = {}
@@ -20,20 +21,9 @@ METRICS: dict[str, type["Metric"]] = {}
 # A name is part of file names and of --metrics, and a key beside these in tables and in JSON.
 _NAME = re.compile(r"[a-z0-9][a-z0-9_+-]*")
 _TAKEN = ("copied", "global_bleu", "language", "segments", "signatures", "similarity")
+_NUMBER_KINDS = "biuf"  # numpy's codes for bool, signed, unsigned and float
 
 Text = tuple[str, ...]  # A string for each line. A tuple can be the key of a cache.
-
-COMET_COMMAND, COMET_MODEL = "comet-score", "Unbabel/wmt22-comet-da"
-
-
-@dataclass(frozen=True)
-class MetricFlags:
-    """What the built-in metrics take from the command line."""
-
-    tokenize: str | None = None
-    spm: Path | None = None
-    comet_command: str = COMET_COMMAND
-    comet_model: str = COMET_MODEL
 
 
 @dataclass(frozen=True)
@@ -101,7 +91,7 @@ class Metric:
         register(METRICS, name, cls)
 
     @classmethod
-    def create(cls, flags: MetricFlags) -> Self:
+    def create(cls, options: MetricOptions) -> Self:
         return cls()
 
     def prepare(self, everything: Iterable[Lines]) -> None:
@@ -143,3 +133,94 @@ class Metric:
         package = plugin_of(type(self))
         origin = f"|plugin:{package}|version:{version(package)}" if package else ""
         return f"nrefs:{references}|class:{type(self).__qualname__}{origin}"
+
+
+class CheckedMetric:
+    def __init__(self, name: str, make: Callable[[], Metric]) -> None:
+        self.name = name
+        with self._blamed():
+            self._metric = metric = make()
+        self.title, self.lower_is_better = str(metric.title), bool(metric.lower_is_better)
+        self.needs_source = bool(metric.needs_source)
+        self._width: int | None = None
+
+    def prepare(self, everything: Iterable[Lines]) -> None:
+        with self._blamed():
+            self._metric.prepare(map(self._complete, everything))
+
+    def statistics(self, lines: Lines) -> np.ndarray:
+        """(lines, statistics)"""
+        with self._blamed():
+            rows = np.asarray(self._metric.statistics(self._complete(lines)))
+        if rows.ndim not in (1, 2) or len(rows) != len(lines.outputs):
+            raise self._fault(
+                f"gives an array of shape {rows.shape} for {len(lines.outputs)} lines. It must "
+                "give a number or a row of numbers for each"
+            )
+        if (row := _first_bad_row(rows)) is not None:
+            raise self._fault(
+                f"gives {rows.tolist()[row]!r} for line {lines.numbers[row]}. It must give "
+                "finite numbers"
+            )
+        if rows.ndim == 1:
+            rows = np.column_stack([rows, np.ones(len(rows))])
+        if self._width not in (None, rows.shape[1]):
+            raise self._fault(f"gives rows of {self._width} numbers, and then of {rows.shape[1]}")
+        self._width = rows.shape[1]
+        return rows
+
+    def scores(self, totals: np.ndarray) -> np.ndarray:
+        """From summed statistics: (statistics,) to (), or (samples, statistics) to (samples,)."""
+        samples = np.atleast_2d(totals)
+        with self._blamed(), np.errstate(all="ignore"):  # A NaN gets its own message.
+            scores = np.asarray(self._metric.scores(samples))
+        if scores.shape != (len(samples),):
+            raise self._fault("must give one number as its score")
+        if (row := _first_bad_row(scores)) is not None:
+            resample = " of a bootstrap resample" * (totals.ndim > 1)
+            raise self._fault(
+                f"gives the score {scores.tolist()[row]!r} for the totals "
+                f"{samples[row].tolist()}{resample}. It must give a finite number"
+            )
+        return scores.astype(float).reshape(totals.shape[:-1])
+
+    def line_scores(self, rows: np.ndarray) -> np.ndarray:
+        """NaN where there is none: a formula for a whole corpus may fail on a single line."""
+        with suppress(Exception), np.errstate(all="ignore"):
+            return np.asarray(self._metric.line_scores(rows), np.float32).reshape(len(rows))
+        return np.full(len(rows), np.nan, np.float32)
+
+    def signature(self, language: str, references: int | str = 1) -> str:
+        with self._blamed():
+            signature = self._metric.signature(language, references)
+        if not isinstance(signature, str):
+            raise self._fault(f"gives the signature {signature!r}. It must give a string")
+        return signature
+
+    def _complete(self, lines: Lines) -> Lines:
+        if lines.sources is None and self.needs_source:
+            raise self._fault("needs the source text. Give it with --source")
+        return lines
+
+    def _fault(self, what: str) -> MnmtError:
+        return MnmtError(f"The metric '{self.name}' {what}.")
+
+    @contextmanager
+    def _blamed(self) -> Iterator[None]:
+        try:
+            yield
+        except MnmtError:
+            raise
+        except Exception as error:
+            place = "".join(f" {note}" for note in getattr(error, "__notes__", ()))
+            raise self._fault(f"fails{place} ({type(error).__name__}: {error})") from error
+
+
+def _first_bad_row(values: np.ndarray) -> int | None:
+    """The first that holds anything but finite numbers."""
+    if values.dtype.kind in _NUMBER_KINDS and np.isfinite(values).all():
+        return None
+    for index, row in enumerate(map(np.asarray, values.tolist())):
+        if row.dtype.kind not in _NUMBER_KINDS or not np.isfinite(row).all():
+            return index
+    return 0

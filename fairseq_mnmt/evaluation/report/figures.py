@@ -4,14 +4,22 @@ import io
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
+from fairseq_mnmt.evaluation.report.formats import table_files
+from fairseq_mnmt.evaluation.report.tables import (
+    Vectors,
+    cosine_distances,
+    distance_table,
+    unit_rows,
+)
 from fairseq_mnmt.evaluation.results import SystemFacts
-from fairseq_mnmt.evaluation.vectors import Vectors, cosine_distances, project
+from fairseq_mnmt.files import locked, replacing_file
 
 _STYLE: dict[Any, Any] = {
     "axes.edgecolor": "#9aa4b2",
@@ -83,6 +91,22 @@ def _curves(systems: Sequence[SystemFacts], key: str, title: str) -> bytes:
         return _svg(figure)
 
 
+def project(vectors: Vectors) -> tuple[np.ndarray, float]:
+    """Points as (languages, 2), and the share of variance that they keep.
+
+    These are the first two principal components of the vectors at unit length, between which
+    straight-line distance rises with cosine distance.
+    """
+    rows = unit_rows(vectors)
+    centred = np.pad(rows - rows.mean(axis=0), ((0, 0), (0, 1)))  # Vectors may have one number.
+    left, spread, _ = np.linalg.svd(centred, full_matrices=False)
+    points = left[:, :2] * spread[:2]
+    # An axis has no sign of its own. Fix one, so that every machine draws the same picture.
+    points *= np.where(points[0] > 0, -1, 1)
+    variance = np.square(spread)
+    return points, float(variance[:2].sum() / variance.sum()) if variance.any() else 1.0
+
+
 def _away_from_others(points: np.ndarray) -> np.ndarray:
     """A unit vector for each point, away from its neighbours, so that labels seldom collide."""
     gaps = points[:, None] - points
@@ -129,3 +153,15 @@ def distance_heat_map(vectors: Vectors, title: str) -> bytes:
             place = middles[column], middles[row]
             axes.text(*place, f"{distance:.2f}", ha="center", va="center", size=8, color=color)
         return _svg(figure)
+
+
+def write_vectors(vectors: Vectors, owner: str, destdir: Path) -> None:
+    """The table of cosine distances, their heat map, and the languages on a plane."""
+    files = table_files({"distances": distance_table(vectors, owner)}, destdir)
+    files[destdir / "heat-map.svg"] = distance_heat_map(vectors, owner)
+    files[destdir / "plot.svg"] = vector_plot(vectors, owner)
+    with locked(destdir, "--destdir"):
+        destdir.mkdir(parents=True, exist_ok=True)
+        for path, content in files.items():
+            with replacing_file(path) as file:
+                file.write(content)

@@ -1,14 +1,13 @@
-"""A table as plain text, Markdown, CSV or LaTeX. Users' text stays text in each."""
+"""A table, and it as plain text, Markdown, CSV or LaTeX. Users' text stays text in each."""
 
 import csv
 import io
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from rich.cells import cell_len
-
-from fairseq_mnmt.evaluation.report.table import Entry, Number, Table, number
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*_\[\]<>|~&$#]")
@@ -30,6 +29,56 @@ _LATEX = str.maketrans(
 )
 
 
+@dataclass(frozen=True)
+class Number:
+    value: float
+    digits: int = 1
+    supervised: bool = False
+    struck: bool = False
+    deviation: float | None = None
+    best: bool | None = None  # None where a column is no contest.
+
+    def __str__(self) -> str:
+        spread = "" if self.deviation is None else f" ± {self.deviation:.{self.digits}f}"
+        return f"{self.value:,.{self.digits}f}{spread}"
+
+
+# A string may be a user's text, so every format escapes it. None is an empty cell.
+Entry = str | Number | None
+# A column's key is its header. A plugin chooses its metric's title, which could be another column's
+# header too, so such a key is the metric's name with the header.
+Record = dict[str | tuple[str, str], Entry]
+
+
+def number(value: float | None, digits: int = 1) -> Number | None:
+    return None if value is None else Number(value, digits)
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    headers: Sequence[str]
+    rows: Sequence[Sequence[Entry]]
+    note: str = ""
+
+    @property
+    def numeric(self) -> list[bool]:
+        """For each column, whether it is aligned to the right."""
+        return [
+            not any(isinstance(row[column], str) for row in self.rows)
+            for column in range(len(self.headers))
+        ]
+
+    @classmethod
+    def of_records(cls, title: str, records: Sequence[Record], note: str = "") -> "Table":
+        """A row for each record, less the columns that are empty throughout."""
+        keys = dict.fromkeys(key for record in records for key in record)
+        filled = [key for key in keys if any(record.get(key) is not None for record in records)]
+        headers = [key if isinstance(key, str) else key[1] for key in filled]
+        rows = [[record.get(key) for key in filled] for record in records]
+        return cls(title, headers, rows, note)
+
+
 def one_line(text: str) -> str:
     """A control character could end a row, or drive a terminal."""
     return _CONTROL.sub(" ", text)
@@ -48,14 +97,9 @@ def _marked(supervised: str, struck: str, best: str) -> Callable[[Number], str]:
     """Write a number through templates, each of which applies if the number has that mark."""
 
     def figure(entry: Number) -> str:
-        text = str(entry)
-        for mark, applies in (
-            (struck, entry.struck),
-            (best, entry.best),
-            (supervised, entry.supervised),
-        ):
-            text = mark.format(text) if applies else text
-        return text
+        text = struck.format(entry) if entry.struck else str(entry)
+        text = best.format(text) if entry.best else text
+        return supervised.format(text) if entry.supervised else text
 
     return figure
 
@@ -145,13 +189,9 @@ def latex(table: Table) -> str:
     return "\n".join(lines) + "\n"
 
 
-FILE_FORMATS = {"md": markdown, "csv": comma_separated, "tex": latex}
-
-
 def table_files(tables: Mapping[str, Table], folder: Path) -> dict[Path, bytes]:
-    """A file for each table and format."""
     return {
         folder / f"{name}.{suffix}": render(table).encode()
         for name, table in tables.items()
-        for suffix, render in FILE_FORMATS.items()
+        for suffix, render in {"md": markdown, "csv": comma_separated, "tex": latex}.items()
     }

@@ -3,27 +3,26 @@
 import base64
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from fairseq_mnmt.evaluation.language_check import Verdict
-from fairseq_mnmt.evaluation.report.contents import table_name
-from fairseq_mnmt.evaluation.report.leaders import UNNAMED, clear_leader, findings
-from fairseq_mnmt.evaluation.report.lines import line_file
-from fairseq_mnmt.evaluation.report.matrices import Matrix, matrices, measures
-from fairseq_mnmt.evaluation.report.table import Table
-from fairseq_mnmt.evaluation.report.tables import evaluation_title, summary_scores
-from fairseq_mnmt.evaluation.results import Cell, Evaluation, Results, Summary, SystemFacts
-
-
-class _Part(NamedTuple):
-    """What the page shows of one suite."""
-
-    name: str
-    heading: str
-    results: Results
-    matrices: dict[str, Matrix]
+from fairseq_mnmt.evaluation.destdir import LINES
+from fairseq_mnmt.evaluation.language_check import PASS_MARK, Verdict
+from fairseq_mnmt.evaluation.options import Evaluation
+from fairseq_mnmt.evaluation.report.formats import Table
+from fairseq_mnmt.evaluation.report.tables import (
+    UNNAMED,
+    clear_leader,
+    evaluation_title,
+    layout_of,
+    matrices,
+    measured,
+    measures,
+    summary_scores,
+)
+from fairseq_mnmt.evaluation.report.text import findings
+from fairseq_mnmt.evaluation.results import Cell, Results, Summary, SystemFacts, route_name
 
 
 def render_page(results: Results, tables: Mapping[str, Table]) -> str:
@@ -42,11 +41,13 @@ def render_page(results: Results, tables: Mapping[str, Table]) -> str:
         "leads": _leads,
         "marks": _marks,
         "summary_scores": summary_scores,
-        "table": lambda part, name: tables.get(table_name(part.name, name)),
+        "table": lambda part, name: tables.get(f"{part['name']}/{name}".lstrip("/")),
     }
+    environment.tests["shown_in"] = lambda cell, layout: layout_of(cell) == layout
     suites = results.by_suite()
-    parts = [
-        _Part(name, name or UNNAMED * (len(suites) > 1), part, {m.name: m for m in matrices(part)})
+    unnamed = UNNAMED * (len(suites) > 1)
+    parts: list[dict[str, Any]] = [
+        {"name": name, "heading": name or unnamed, "results": part, "matrices": matrices(part)}
         for name, part in suites.items()
     ]
     return environment.get_template("page.html").render(
@@ -54,12 +55,20 @@ def render_page(results: Results, tables: Mapping[str, Table]) -> str:
         tables=tables,
         parts=parts,
         findings=findings(results),
-        layouts={name: each.layout for part in parts for name, each in part.matrices.items()},
+        layouts={name: each.layout for part in parts for name, each in part["matrices"].items()},
         measures=measures(results),
-        budgets=_distinct_budgets(tables.get("budget")),
+        pass_mark=PASS_MARK,
+        budgets=_distinct_budgets(tables["budget"]) if "budget" in tables else [],
         data=_script_data(results),
         **_pictures(results.systems),
     )
+
+
+def line_file(cell: Cell) -> str:
+    """From the report's folder. Systems that differ in what is supervised share a file."""
+    is_similarity = cell.evaluation is Evaluation.SIMILARITY
+    name = f"{route_name(cell.route)}.{cell.segments}{'.similarity' * is_similarity}.js"
+    return "/".join(filter(None, [LINES, cell.suite, name]))
 
 
 def _leads(summary: Summary, score: str, results: Results) -> bool:
@@ -84,10 +93,8 @@ def _marks(cell: Cell) -> list[str]:
     return [mark for mark, applies in marks.items() if applies]
 
 
-def _distinct_budgets(table: Table | None) -> list[Table]:
+def _distinct_budgets(table: Table) -> list[Table]:
     """Systems that were trained alike share one table."""
-    if table is None:
-        return []
     by_system: dict[str, list[tuple]] = {}
     for system, *row in table.rows:
         by_system.setdefault(str(system), []).append(tuple(row))
@@ -116,25 +123,26 @@ def _pictures(systems: Sequence[SystemFacts]) -> dict[str, dict[str, str]]:
 
 def _script_data(results: Results) -> dict[str, Any]:
     """Figures are rounded here, so that they are those of the tables."""
-    shown = measures(results)
-
-    def describe(cell: Cell) -> dict[str, Any]:
-        values = {name: measure.of(cell) for name, measure in shown.items()}
-        return {
+    shown = {
+        name: {
+            "title": facts.heading,
+            "isMetric": name in results.all_metrics,
+            "lowerIsBetter": facts.lower_is_better,
+            "passMark": PASS_MARK if name == "language" else None,
+        }
+        for name, facts in measures(results).items()
+    }
+    cells = [
+        {
             "system": cell.system,
             "route": cell.route,
             "origin": f"{cell.test_set}, {cell.segments:,} segments",
             "file": line_file(cell),
-            "values": {name: f"{x:.1f}" for name, x in values.items() if x is not None},
+            "values": {name: f"{x:.1f}" for name, x in measured(cell).items() if x is not None},
             "margins": {name: f"{each.margin:.1f}" for name, each in cell.scores.items()},
             "share": cell.language.right_language,
             "check": str(cell.language),
         }
-
-    return {
-        "measures": {
-            name: {"title": title, "isMetric": is_metric, "lowerIsBetter": lower, "passMark": mark}
-            for name, (title, _, is_metric, lower, mark) in shown.items()
-        },
-        "cells": list(map(describe, results.cells)),
-    }
+        for cell in results.cells
+    ]
+    return {"measures": shown, "cells": cells}

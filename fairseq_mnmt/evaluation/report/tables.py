@@ -1,23 +1,151 @@
-"""The tables of scores, each for the results of one suite."""
+"""Every table of a report."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from statistics import fmean
+from typing import NamedTuple
 
-from fairseq_mnmt.evaluation.language_check import PASS_MARK, format_off_target
-from fairseq_mnmt.evaluation.plan import route_name
-from fairseq_mnmt.evaluation.report.facts import mean_costs
-from fairseq_mnmt.evaluation.report.table import Entry, Number, Record, Table, number
+import numpy as np
+
+from fairseq_mnmt.evaluation.language_check import PASS_MARK, LanguageReport, format_off_target
+from fairseq_mnmt.evaluation.options import BUILT_IN, Evaluation
+from fairseq_mnmt.evaluation.report.formats import Entry, Number, Record, Table, number
 from fairseq_mnmt.evaluation.results import (
     GLOBAL_BLEU,
     Cell,
-    Estimate,
-    Evaluation,
     MetricFacts,
     Results,
     Summary,
+    SystemFacts,
+    route_name,
 )
+from fairseq_mnmt.evaluation.significance import SIGNIFICANT, Estimate
 
 LUCK = "the luck of training"  # What a p-value from one seed does not cover.
+UNNAMED = "unnamed"  # What the suite without a name is called beside others.
+
+Vectors = Mapping[str, Sequence[float]]
+Contest = Mapping[str, Estimate]  # by system
+
+
+def all_tables(results: Results) -> dict[str, Table]:
+    """Every table that has rows, by the name of its files. A named suite's have a folder."""
+    found = {
+        "systems": system_table(results),
+        "budget": budget_table(results),
+        "signatures": signature_table(results),
+    }
+    for run in (run for run in results.systems if run.language_vectors):
+        found[f"vectors.{run.label}"] = distance_table(run.language_vectors, run.label)
+    found |= {f"paper.{metric}": paper_table(results, metric) for metric in results.metrics}
+    for suite, part in results.by_suite().items():
+        for name, table in _of_suite(part):
+            title = f"{suite}: {table.title}" if suite else table.title
+            found.setdefault(f"{suite}/{name}".lstrip("/"), replace(table, title=title))
+    return {name: table for name, table in found.items() if table.rows}
+
+
+def _of_suite(results: Results) -> Iterator[tuple[str, Table]]:
+    yield "global", global_table(results)
+    yield "global-bleu", global_bleu_table(results)
+    yield "language-check", language_table(results)
+    yield "comparisons", comparison_table(results)
+    yield "against-english", pivot_table(results)
+    yield "directions", direction_table(results)
+    for metric in results.metrics:
+        yield f"paper.{metric}", paper_table(results, metric)
+    for name, matrix in matrices(results).items():
+        for measure in (*matrix.metrics, "language", "copied"):
+            yield f"{name}.{measure}", matrix.table(measure, measures(results)[measure].heading)
+
+
+class MatrixLayout(NamedTuple):
+    title: str
+    axes: str
+    meaning: str
+
+
+# By the evaluation's name. Supervised and zero-shot directions share the first.
+_LAYOUTS = {
+    "direct": MatrixLayout(
+        "Supervised and zero-shot", "source → target", "Rows are sources and columns are targets."
+    ),
+    "through-english": MatrixLayout(
+        "Through English",
+        "source → target",
+        "Row → English → column: the baseline that a zero-shot translation must beat.",
+    ),
+    "round-trip": MatrixLayout(
+        "Round trip",
+        "source → pivot",
+        "Row → column → row, scored against the input. The language check is on the pivot text.",
+    ),
+    "parallel-pivot": MatrixLayout(
+        "Parallel pivot",
+        "pivot → target",
+        "A test set's source → row → column, scored against the reference.",
+    ),
+    "similarity": MatrixLayout(
+        "Similarity",
+        "source → target",
+        "How alike source and output are to a sentence encoder. Copies and lines in a wrong "
+        "language count as 0.",
+    ),
+}
+
+
+def layout_of(cell: Cell) -> str:
+    return cell.evaluation if cell.evaluation in _LAYOUTS else "direct"
+
+
+def measures(results: Results) -> dict[str, MetricFacts]:
+    """What a matrix can show: the metrics, and then the shares of the language check."""
+    shares = {"language": MetricFacts("% right language"), "copied": MetricFacts("% copied")}
+    return results.all_metrics | shares
+
+
+def measured(cell: Cell) -> dict[str, float | None]:
+    scores = {name: each.score for name, each in cell.scores.items()}
+    return {**scores, "language": cell.language.right_language, "copied": cell.language.copied}
+
+
+class Matrix:
+    """The cells of one layout, by system, row and column."""
+
+    def __init__(self, layout: MatrixLayout, cells: Sequence[Cell], systems: Sequence[str]) -> None:
+        self.layout, self.metrics = layout, list(cells[0].scores)
+        self.cells = {(cell.system, *cell.direction): cell for cell in cells}
+        present, self.rows, self.columns = (sorted(set(x)) for x in zip(*self.cells, strict=True))
+        self.systems = [system for system in systems if system in present]
+
+    def table(self, measure: str, heading: str) -> Table:
+        """As in the paper, each row language has a line for each system."""
+        several = len(self.systems) > 1
+
+        def entry(system: str, row: str, column: str) -> Entry:
+            cell = self.cells.get((system, row, column))
+            if cell is None or (value := measured(cell).get(measure)) is None:
+                return None
+            return Number(value, supervised=cell.supervised, struck=cell.struck)
+
+        rows = [
+            [row, *[system] * several, *(entry(system, row, column) for column in self.columns)]
+            for row in self.rows
+            for system in self.systems
+        ]
+        headers = [self.layout.axes.split()[0], *["system"] * several, *self.columns]
+        note = f"{self.layout.meaning} An asterisk marks a supervised direction."
+        return Table(f"{self.layout.title}: {heading}", headers, rows, note)
+
+
+def matrices(results: Results) -> dict[str, Matrix]:
+    """Of one suite."""
+    return {
+        name: Matrix(layout, cells, list(results.run_counts))
+        for name, layout in _LAYOUTS.items()
+        if (cells := [cell for cell in results.cells if layout_of(cell) == name])
+    }
 
 
 def summary_scores(results: Results) -> dict[str, MetricFacts]:
@@ -63,10 +191,8 @@ def global_table(results: Results) -> Table:
     for summary in results.summaries:
         record = _row_start(summary) | _score_columns(summary_scores(results), summary.scores)
         record["% right language"] = number(summary.right_language)
-        if summary.evaluation is Evaluation.ROUND_TRIP:
-            record["failed checks"] = f"{summary.failed_checks} of {summary.checks}"
-        else:
-            record["failed checks"] = None
+        failed = f"{summary.failed_checks} of {summary.checks}"
+        record["failed checks"] = failed if summary.evaluation is Evaluation.ROUND_TRIP else None
         records.append(record | costs[summary.system])
     note = (
         "Global BLEU is one BLEU over all directions' outputs, segmented by "
@@ -91,14 +217,20 @@ def global_bleu_table(results: Results) -> Table:
     return Table("Global BLEU", ["", *names], body, f"Segmented by {results.segmentation}.")
 
 
+def _language_columns(found: Summary | LanguageReport) -> Record:
+    return {
+        "% right language": number(found.right_language),
+        "% in references": number(found.references),
+        "% copied": number(found.copied),
+        "off target": format_off_target(found.off_target) or None,
+    }
+
+
 def language_table(results: Results) -> Table:
-    records = [
-        _row_start(summary)
-        | {
-            "% right language": number(summary.right_language),
-            "% in references": number(summary.references),
-            "% copied": number(summary.copied),
-            "off target": format_off_target(summary.off_target) or None,
+    records: list[Record] = [
+        {
+            **_row_start(summary),
+            **_language_columns(summary),
             "checks": Number(summary.checks, 0),
             "failed": Number(summary.failed_checks, 0),
             "no verdict": Number(summary.checks_without_verdict, 0),
@@ -158,27 +290,151 @@ def pivot_table(results: Results) -> Table:
     return Table.of_records("Direct against through English", rows, note)
 
 
-def _direction_record(cell: Cell, metrics: Mapping[str, MetricFacts]) -> Record:
-    record: Record = {
-        "evaluation": str(cell.evaluation),
-        "route": route_name(cell.route),
-        "system": cell.system,
-        "test set": cell.test_set,
-        "segments": Number(cell.segments, 0),
-        "supervised": "yes" if cell.supervised else "no",
-        "struck": "yes" if cell.struck else "no",
-    }
-    record |= _score_columns(metrics, cell.scores)
-    return record | {
-        "language check": str(cell.language.verdict),
-        "% right language": number(cell.language.right_language),
-        "% in references": number(cell.language.references),
-        "% copied": number(cell.language.copied),
-        "off target": format_off_target(cell.language.off_target) or None,
-    }
-
-
 def direction_table(results: Results) -> Table:
-    costs, metrics = mean_costs(results), results.all_metrics
-    records = [_direction_record(cell, metrics) | costs[cell.system] for cell in results.cells]
+    costs = mean_costs(results)
+    records: list[Record] = [
+        {
+            "evaluation": str(cell.evaluation),
+            "route": route_name(cell.route),
+            "system": cell.system,
+            "test set": cell.test_set,
+            "segments": Number(cell.segments, 0),
+            "supervised": "yes" if cell.supervised else "no",
+            "struck": "yes" if cell.struck else "no",
+            **_score_columns(results.all_metrics, cell.scores),
+            "language check": str(cell.language.verdict),
+            **_language_columns(cell.language),
+            **costs[cell.system],
+        }
+        for cell in results.cells
+    ]
     return Table.of_records("Every direction", records)
+
+
+def ranked(scores: Contest, metric: MetricFacts) -> list[str]:
+    return sorted(scores, key=lambda name: metric.gain(0, scores[name].score))
+
+
+def p_between(scores: Contest, one: str, other: str) -> float | None:
+    """None for systems that share no directions."""
+    return scores[one].p_values.get(other, scores[other].p_values.get(one))
+
+
+def clear_leader(scores: Contest, metric: MetricFacts) -> str | None:
+    """The system that is significantly better than each of the others, if there is one."""
+    first, *others = ranked(scores, metric)
+    p_values = [p_between(scores, first, other) for other in others]
+    return first if others and all(p is not None and p < SIGNIFICANT for p in p_values) else None
+
+
+def paper_table(results: Results, metric: str) -> Table:
+    facts, counts = results.metrics[metric], results.run_counts
+    has_several = len({group.suite for group in results.groups}) > 1
+    columns: dict[str, dict[str, Estimate]] = defaultdict(dict)
+    for group in results.groups:
+        header = f"{group.suite or UNNAMED} {group.name}" if has_several else group.name
+        columns[header][group.system] = group.scores[metric]
+    records: dict[str, Record] = {}
+    for header, scores in columns.items():
+        leader = clear_leader(scores, facts)
+        for name, each in scores.items():
+            entry = Number(each.score, deviation=each.deviation, best=name == leader)
+            records.setdefault(name, {"system": name})[header] = entry
+    note = f"Bold: ahead of every other system with p < {SIGNIFICANT}."
+    if max(counts.values()) > 1:
+        note = f"Mean ± standard deviation over seeds. {note}"
+    if sum(count == 1 for count in counts.values()) > 1:
+        note += f" Between systems of one seed, p leaves out {LUCK}."
+    rows = [records[name] for name in counts if name in records]
+    return Table.of_records(facts.heading, rows, note)
+
+
+def _cost(runs: Sequence[SystemFacts]) -> Record:
+    minutes = [run.training_seconds / 60 for run in runs if run.training_seconds is not None]
+    return {
+        "parameters": number(runs[0].parameters, 0),
+        "training minutes": Number(fmean(minutes)) if minutes else None,
+    }
+
+
+def mean_costs(results: Results) -> dict[str, Record]:
+    """By system."""
+    return {
+        name: _cost([run for run in results.systems if run.name == name])
+        for name in results.run_counts
+    }
+
+
+def _decoding_text(settings: Mapping[str, object]) -> str:
+    return ", ".join(
+        key if value is True else f"{key} {value}"
+        for key, value in settings.items()
+        if key != "weights" and value is not None and value is not False
+    ).replace("_", " ")
+
+
+def system_table(results: Results) -> Table:
+    records: list[Record] = [
+        {
+            "system": system.label,
+            "seed": None if system.seed is None else str(system.seed),
+            "architecture": system.arch or "folder of outputs",
+            "pretrained": system.pretrained,
+            **_cost([system]),
+            "updates": number(system.updates, 0),
+            "remedies": (" ".join(system.remedies) or "none") if system.arch else "unknown",
+            "decoding": _decoding_text(system.decoding) or None,
+        }
+        for system in results.systems
+    ]
+    note = "Remedies are the training flags that go beyond the papers' method."
+    return Table.of_records("Systems", records, note)
+
+
+def budget_table(results: Results) -> Table:
+    records: list[Record] = [
+        {
+            "system": system.label,
+            "pair": row.name,
+            "seen": Number(row.seen, 0),
+            "available": Number(row.available, 0),
+            "epochs": Number(row.epochs, 2) if row.available else None,
+            "% of budget": Number(100 * row.share),
+        }
+        for system in results.systems
+        for row in system.budget
+    ]
+    return Table.of_records("Data budget", records, "Counts are segments.")
+
+
+def signature_table(results: Results) -> Table:
+    languages: dict[tuple[str, str], list[str]] = {}
+    for name, metric in results.metrics.items():
+        for language, signatures in results.signatures.items():
+            languages.setdefault((metric.title, signatures[name]), []).append(language)
+    rows = [[title, ", ".join(codes), text] for (title, text), codes in languages.items()]
+    kind = "sacrebleu" if results.metrics.keys() <= {*BUILT_IN, "spbleu", "ter"} else "Metric"
+    return Table(f"{kind} signatures", ["metric", "target languages", "signature"], rows)
+
+
+def distance_table(vectors: Vectors, owner: str) -> Table:
+    rows: list[list[Entry]] = [
+        [language, *(Number(float(distance), 2) for distance in distances)]
+        for language, distances in zip(vectors, cosine_distances(vectors), strict=True)
+    ]
+    return Table(f"Cosine distance between language vectors: {owner}", ["", *vectors], rows)
+
+
+def unit_rows(vectors: Vectors) -> np.ndarray:
+    """A vector of length zero, or one that is not finite, has no direction and becomes zero."""
+    rows = np.array(list(vectors.values()), dtype=float)
+    norms = np.linalg.norm(rows, axis=1, keepdims=True)
+    return np.divide(rows, norms, out=np.zeros_like(rows), where=np.isfinite(norms) & (norms > 0))
+
+
+def cosine_distances(vectors: Vectors) -> np.ndarray:
+    """(languages, languages) in the mapping's order: 0 for the same direction, 2 for opposite."""
+    rows = unit_rows(vectors)
+    distances = np.clip(1 - rows @ rows.T, 0, 2)
+    np.fill_diagonal(distances, 0)
+    return distances

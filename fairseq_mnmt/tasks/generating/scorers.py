@@ -8,8 +8,7 @@ from fairseq.scoring import BaseScorer, register_scorer
 
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.evaluation.language_check import LanguageCheck, LanguageReport
-from fairseq_mnmt.evaluation.metrics import Lines
-from fairseq_mnmt.evaluation.metrics.checked import choose_metrics, corpus_scores
+from fairseq_mnmt.evaluation.metrics import Lines, choose_metrics, corpus_scores
 from fairseq_mnmt.tasks.generating.output import Output
 
 BLEU, PIVOT, ROUND_TRIP = ("mnmt_bleu", "mnmt_pivot", "mnmt_round_trip")

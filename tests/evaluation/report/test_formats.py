@@ -9,8 +9,8 @@ from lxml import html
 from markdown_it import MarkdownIt
 
 from fairseq_mnmt.evaluation.report import formats
-from fairseq_mnmt.evaluation.report.contents import all_tables
-from fairseq_mnmt.evaluation.report.table import Number, Table
+from fairseq_mnmt.evaluation.report.formats import Number, Table
+from fairseq_mnmt.evaluation.report.tables import all_tables
 
 TEXTS = ["a|b", "<b>x</b> &amp;", "*a* _b_ `c` ~~d~~", "[a](b) ![c](d)", "a\\|b\\", '"a",b', "猫"]
 MARKED = Table(

@@ -5,13 +5,12 @@ import re
 import shutil
 
 import pytest
-from fake_systems import TEXT, FakeModel, private_metrics, run, seeds, write_lines
+from fake_systems import TEXT, FakeModel, private_metrics, run, seeds, write_lines, write_report
 from lxml import html
 
 from fairseq_mnmt.data.card import BudgetRow
 from fairseq_mnmt.evaluation.metrics import Metric
-from fairseq_mnmt.evaluation.report.folder import write_report
-from fairseq_mnmt.evaluation.results import Evaluation
+from fairseq_mnmt.evaluation.options import Evaluation
 
 MARKUP = '<!--<script></script><img src=x onerror="document.title=1">&amp; {{ 1 }}'
 NAME = "<i>$x^$ & _b"
@@ -21,7 +20,7 @@ STYLES = "(all, name) => all.map((each) => [each.textContent, getComputedStyle(e
 def report(folder, text, *models, **settings):
     for language, lines in text.items():
         write_lines(folder / f"test.{language}", lines)
-    settings.setdefault("prefixes", [str(folder / "test")])
+    settings.setdefault("testpref", [str(folder / "test")])
     write_report(*run(folder, *models, **settings), folder / "report")
     return folder / "report" / "index.html"
 

@@ -7,17 +7,17 @@ import math
 from pathlib import Path
 
 import pytest
-from fake_systems import FakeModel, run
+from fake_systems import FakeModel, run, write_report
 from lxml import html
 
 from fairseq_mnmt.data.card import BudgetRow
 from fairseq_mnmt.errors import MnmtError
-from fairseq_mnmt.evaluation.report.contents import all_tables
-from fairseq_mnmt.evaluation.report.folder import write_report
+from fairseq_mnmt.evaluation.options import Evaluation
 from fairseq_mnmt.evaluation.report.formats import comma_separated
 from fairseq_mnmt.evaluation.report.page import render_page
-from fairseq_mnmt.evaluation.report.terminal import format_results
-from fairseq_mnmt.evaluation.results import Evaluation, Results
+from fairseq_mnmt.evaluation.report.tables import all_tables
+from fairseq_mnmt.evaluation.report.text import format_results
+from fairseq_mnmt.evaluation.results import Results
 
 V1 = Path(__file__).parents[2] / "fixtures" / "v1"
 
@@ -70,7 +70,7 @@ def test_what_is_written_is_read_back(tmp_path):
 
 def test_a_diverged_run_still_gives_json(tmp_path):
     model = FakeModel("a", "en-de", validations=[{"update": 1, "loss": math.nan}])
-    run(tmp_path, model)[0].write(tmp_path / "results.json")
+    (tmp_path / "results.json").write_text(run(tmp_path, model)[0].to_json())
     assert Results.read(tmp_path / "results.json").systems[0].validations == [{"update": 1}]
 
 

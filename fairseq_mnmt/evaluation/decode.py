@@ -1,0 +1,258 @@
+"""Step 2: each run's hypotheses, as files. A model translates a line once, across evaluations."""
+
+import json
+import logging
+import math
+import re
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
+from typing import TypedDict
+
+from fairseq_mnmt import __version__
+from fairseq_mnmt.corpus.testsets import read_segments
+from fairseq_mnmt.decoding.options import FLOAT32, Beam, LengthPenalty, TranslateOptions
+from fairseq_mnmt.decoding.translator import Translator
+from fairseq_mnmt.errors import MnmtError
+from fairseq_mnmt.evaluation.destdir import CACHE, OUTPUTS, Destdir, output_path
+from fairseq_mnmt.evaluation.options import EvaluateOptions
+from fairseq_mnmt.evaluation.plan import Plan
+from fairseq_mnmt.evaluation.results import SystemFacts, route_name
+from fairseq_mnmt.evaluation.suites import RouteTest
+from fairseq_mnmt.evaluation.systems import ModelLoader, OutputFiles, Run
+from fairseq_mnmt.flags import to_keywords
+from fairseq_mnmt.languages import Direction, standard_code
+from fairseq_mnmt.progress import progress
+from fairseq_mnmt.stored import DamagedError, checksum, read_json, write_json
+
+logger = logging.getLogger(__name__)
+
+LINES_BETWEEN_SAVES = 4000  # The most that an interruption can lose.
+_DECODING_LOGGER = "fairseq_mnmt.decoding.route"
+_LINE = re.compile(r"\bline (\d+)")
+
+Place = Callable[[str], str]  # Words for where in a test set a line came from.
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """One run's text. It stays on disk, since all directions together may not fit in memory."""
+
+    facts: SystemFacts
+    tests: Sequence[RouteTest]
+    files: OutputFiles
+    encoding: str | None = None
+
+    def hypotheses(self, test: RouteTest) -> list[str]:
+        return self.read(test, False)[: test.size]
+
+    def pivots(self, test: RouteTest) -> list[str] | None:
+        has_any = (test.suite, test.route, True) in self.files
+        return self.read(test, True)[: test.size] if has_any else None
+
+    def read(self, test: RouteTest, is_pivot: bool) -> list[str]:
+        path = self.files[test.suite, test.route, is_pivot]
+        if self.facts.arch:  # We wrote it, so only a line feed ends a line.
+            return path.read_bytes().decode().split("\n")
+        return read_segments(path, test.route[1 if is_pivot else -1], "hypothesis", self.encoding)
+
+
+def decode(plan: Plan, models: ModelLoader, destdir: Destdir) -> list[Outputs]:
+    """In the order of the plan's runs. Folders are checked first, which takes no time."""
+    options = plan.options
+    done = {run.facts.label: _checked_folder(run, options) for run in plan.runs if run.files}
+    for run in (run for run in plan.runs if not run.files):
+        facts = _facts_of(run, models.open(run.facts.path), options)
+        for other in (each.facts for each in done.values()):
+            if (other.name, other.decoding) == (facts.name, facts.decoding):
+                raise MnmtError(
+                    f"{other.path} and {facts.path} are both runs of '{facts.name}', but have "
+                    "the same weights. Give each run once."
+                )
+        files = _translate(replace(run, facts=facts), models.open(facts.path), options, destdir)
+        done[facts.label] = Outputs(facts, run.tests, files)
+    models.close()
+    for language, lines in plan.ted.segments.items() if plan.ted else ():
+        destdir.write_lines(destdir.root / f"ted.{language}", lines)  # for other systems
+    return [done[run.facts.label] for run in plan.runs]
+
+
+def _longest(tests: Sequence[RouteTest]) -> list[RouteTest]:
+    """One test a route and suite. Those that share both differ only in how much they read."""
+    return list({(x.suite, x.route): x for x in sorted(tests, key=lambda x: x.size)}.values())
+
+
+def _checked_folder(run: Run, options: EvaluateOptions) -> Outputs:
+    outputs = Outputs(run.facts, run.tests, run.files, options.encoding)
+    for test in _longest(run.tests):
+        whole = len(test.test_set.segments[test.route[0]])
+        for is_pivot in (False, True):
+            if path := run.files.get((test.suite, test.route, is_pivot)):
+                lines = outputs.read(test, is_pivot)
+                if not "".join(lines[whole:]).strip():  # A test set's blank end is not read either.
+                    lines = lines[:whole]
+                if len(lines) not in (whole, test.size):
+                    raise MnmtError(
+                        f"{path} has {len(lines)} lines, but the test set {test.test_set.name} has "
+                        f"{whole}. If it covers only the first segments, say how many with --limit."
+                    )
+            elif test.route[0] == test.route[-1]:
+                raise MnmtError(
+                    f"{run.files[test.suite, test.route, False]} is a round trip, whose language "
+                    f"check needs the pivot text. Put it in {route_name(test.route)}.pivot.txt."
+                )
+    return outputs
+
+
+def _search(options: EvaluateOptions) -> dict:
+    return to_keywords(Beam, options) | to_keywords(LengthPenalty, options)
+
+
+def _facts_of(run: Run, translator: Translator, options: EvaluateOptions) -> SystemFacts:
+    """Of the weights that are open now: training may have replaced them since the plan."""
+    card, summary = translator.model.card, translator.model.summary
+    vectors = summary.language_vectors
+    if card.pretrained:
+        used = {run.own_codes[code] for test in run.tests for code in test.route}
+        vectors = {code: vector for code, vector in vectors.items() if code in used}
+    return replace(
+        run.facts,
+        arch=summary.arch,
+        parameters=summary.parameters,
+        updates=summary.updates,
+        training_seconds=summary.training_seconds,
+        seed=summary.seed,
+        remedies=card.remedies,
+        decoding={
+            "weights": summary.fingerprint,
+            "engine": translator.engine_name,
+            "device": options.device,
+            **({} if options.precision == FLOAT32 else {"precision": options.precision}),
+            **({"real_text": True} if options.real_text else {}),
+            **_search(options),
+        },
+        budget=card.budget,
+        # A diverged run has a loss of NaN, which JSON cannot hold.
+        validations=[
+            {k: x for k, x in each.items() if math.isfinite(x)} for each in card.validations
+        ],
+        language_vectors=vectors,
+    )
+
+
+def _translate(
+    run: Run, translator: Translator, options: EvaluateOptions, destdir: Destdir
+) -> OutputFiles:
+    """Take every route hop by hop, with all the lines that wait for a direction together."""
+    label, folder = run.facts.label, destdir.root / OUTPUTS / run.facts.label
+    cache = _Cache(translator, options, run.facts)
+    hops, pivot_at = {}, {}
+    for test in _longest(run.tests):  # A model may need two hops for one direction.
+        own = [run.own_codes[code] for code in test.route]
+        legs = [translator.route(*pair).hops for pair in pairwise(own)]
+        hops[test], pivot_at[test] = [hop for leg in legs for hop in leg], len(legs[0])
+    texts = {test: [test.sources] for test in hops}  # and then each hop's output
+    waiting = defaultdict(list)
+    for test in hops:
+        waiting[hops[test][0]].append(test)
+
+    def place(hop: Direction, tests: Sequence[RouteTest], line: str) -> str:
+        test = next(test for test in tests if line in texts[test][-1])
+        side = test.route[0] + f" translated into {hop.source}" * (len(texts[test]) > 1)
+        return (
+            f"line {texts[test][-1].index(line) + 1} of the test set {test.test_set.name} ({side})"
+        )
+
+    files: OutputFiles = {}
+    order = sorted({hop for own in hops.values() for hop in own}, key=_english_first)
+    total = sum(test.size * len(own) for test, own in hops.items())
+    logger.info(f"{label}: translating {total:,} lines along {len(hops):,} routes")
+    with progress(label, total) as advance:
+        for hop in (
+            hop for _ in range(max(map(len, hops.values()))) for hop in order if hop in waiting
+        ):
+            tests = waiting.pop(hop)
+            lines = [line for test in tests for line in texts[test][-1]]
+            known = cache.translate(lines, hop, partial(place, hop, tests))
+            advance(len(lines))
+            for test in tests:
+                texts[test].append([known[line] for line in texts[test][-1]])
+                if len(texts[test]) <= len(hops[test]):
+                    waiting[hops[test][len(texts[test]) - 1]].append(test)
+                    continue
+                if not files:
+                    destdir.clear(folder)
+                stages = texts.pop(test)
+                for is_pivot in (False, True)[: len(test.route) - 1]:
+                    path = output_path(folder / test.suite, test.route, is_pivot)
+                    destdir.write_lines(path, stages[pivot_at[test] if is_pivot else -1])
+                    files[test.suite, test.route, is_pivot] = path
+    logger.info(f"{label}: decoded {cache.decoded:,}; the rest were cached or repeated")
+    return files
+
+
+def _english_first(direction: Direction) -> tuple[bool, bool, Direction]:
+    """Hops into English feed hops out of it, which feed the rest: most then need one visit."""
+    source, target = map(standard_code, direction)
+    return target != "en", source != "en", direction
+
+
+class _CacheFile(TypedDict):
+    translations: dict[str, str]
+
+
+class _Cache:
+    """Lines are looked up by their text, so a changed test set or limit gets no stale output."""
+
+    def __init__(
+        self, translator: Translator, options: EvaluateOptions, facts: SystemFacts
+    ) -> None:
+        key = checksum([__version__, json.dumps(facts.decoding, sort_keys=True)])
+        self._folder = options.destdir / CACHE / key[:16]
+        self._translator = translator
+        self._keywords = {"raw": not options.real_text, **_search(options)}
+        self.decoded = 0
+
+    def translate(self, lines: Sequence[str], hop: Direction, place: Place) -> dict[str, str]:
+        """All that is known in this direction, once these lines are."""
+        path, known = self._folder / f"{hop.source}.{hop.target}.json", {}
+        with suppress(FileNotFoundError, DamagedError):  # A damaged file only costs time.
+            known = read_json(path, _CacheFile, "")["translations"]
+        new = [line for line in dict.fromkeys(lines) if line not in known]
+        options = TranslateOptions(source=hop.source, target=hop.target, **self._keywords)
+        # The scores show what loops cost, and a weak direction would warn of most of its lines.
+        translate = self._translator.pipeline(options, warn=False)
+        for start in range(0, len(new), LINES_BETWEEN_SAVES):
+            batch = new[start : start + LINES_BETWEEN_SAVES]
+            with _naming_places(batch, place):
+                known.update(
+                    zip(batch, (best.text for (best,) in translate(batch, 1)), strict=True)
+                )
+            self.decoded += len(batch)
+            self._folder.mkdir(parents=True, exist_ok=True)
+            write_json(path, _CacheFile(translations=known), indent=None)
+        return known
+
+
+@contextmanager
+def _naming_places(batch: Sequence[str], place: Place) -> Iterator[None]:
+    """Reword this thread's warnings, since a decoder knows only a line's number in its batch."""
+    thread = threading.get_ident()
+
+    def reword(record: logging.LogRecord) -> bool:
+        if threading.get_ident() == thread:
+            message = _LINE.sub(
+                lambda found: place(batch[int(found[1]) - 1]), record.getMessage(), 1
+            )
+            record.msg, record.args = message, ()
+        return True
+
+    logging.getLogger(_DECODING_LOGGER).addFilter(reword)
+    try:
+        yield
+    finally:
+        logging.getLogger(_DECODING_LOGGER).removeFilter(reword)

@@ -1,0 +1,160 @@
+"""The results in words: who leads, and what `mnmt evaluate` prints."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import zip_longest
+
+from rich.cells import cell_len, set_cell_size
+
+from fairseq_mnmt.evaluation.options import Evaluation
+from fairseq_mnmt.evaluation.report.formats import Number, Record, Table, number, one_line, plain
+from fairseq_mnmt.evaluation.report.tables import (
+    LUCK,
+    UNNAMED,
+    Contest,
+    evaluation_title,
+    global_bleu_table,
+    matrices,
+    measures,
+    p_between,
+    paper_table,
+    ranked,
+)
+from fairseq_mnmt.evaluation.results import GLOBAL_BLEU, MetricFacts, Results, SystemFacts
+from fairseq_mnmt.evaluation.significance import SIGNIFICANT
+
+_HEADLINES = (Evaluation.SUPERVISED, Evaluation.ZERO_SHOT, Evaluation.SIMILARITY)
+_GAP = " " * 4
+
+
+def findings(results: Results) -> list[str]:
+    """A few sentences, by the first metric."""
+    suites = results.by_suite()
+    return [
+        f"{name or UNNAMED}, {text}" if name or len(suites) > 1 else text[0].upper() + text[1:]
+        for name, part in suites.items()
+        for text in (*_leads(part), *_pivots(part))
+    ]
+
+
+def _leads(results: Results) -> Iterator[str]:
+    for evaluation in _HEADLINES:
+        own = [x for x in results.summaries if x.evaluation is evaluation and x.scores]
+        if own:
+            metric = next(name for name in own[0].scores if name != GLOBAL_BLEU)
+            scores = {each.system: each.scores[metric] for each in own}
+            lead = _lead(scores, results.all_metrics[metric], results)
+            yield f"{evaluation_title(own[0])}: {lead}"
+
+
+def _lead(scores: Contest, metric: MetricFacts, results: Results) -> str:
+    first, *others = ranked(scores, metric)
+    score = f"a mean {metric.title} of {scores[first].score:.1f}"
+    if not others:
+        return f"{first} has {score}."
+    p_values = {other: p_between(scores, first, other) or 0 for other in others}
+    if not all(p_values.values()):
+        return "the systems have no direction in common, so none leads."
+    # The nearest rival is the one that is hardest to tell from the leader.
+    rival = max(others, key=p_values.__getitem__)
+    gap = metric.gain(scores[first].score, scores[rival].score)
+    if not gap:
+        return f"{first} and {rival} are level, with {score}."
+    verdict = _verdict(p_values[rival], results, first, rival)
+    return f"{first} leads with {score}, {gap:.2f} ahead of {rival}. {verdict}"
+
+
+def _pivots(results: Results) -> Iterator[str]:
+    """For the system that is best without the pivot."""
+    metric, facts = next(iter(results.metrics.items()))
+    means = [x for x in results.pivot_comparisons if x.direction is None and x.metric == metric]
+    if means:
+        best = min(means, key=lambda each: facts.gain(0, each.direct))
+        gain = facts.gain(best.direct, best.through_english)
+        yield (
+            f"direct against through English: {best.system} {'loses' if gain < 0 else 'gains'} "
+            f"{abs(gain):.2f} {facts.title} by going direct. "
+            + _verdict(best.p_value, results, best.system)
+        )
+
+
+def _verdict(p_value: float, results: Results, *systems: str) -> str:
+    has_seeds = any(results.run_counts[name] > 1 for name in systems)
+    scope = "" if has_seeds else f", which with one seed leaves out {LUCK}"
+    return f"That is {'not ' * (p_value >= SIGNIFICANT)}significant (p = {p_value:.3f}{scope})."
+
+
+def format_results(results: Results, width: int) -> str:
+    """`width` only decides what stands side by side: nothing is ever cut."""
+    suites = results.by_suite()
+    blocks = []
+    for name, part in suites.items():
+        if name or len(suites) > 1:
+            blocks.append(f"== {name or UNNAMED} ==")
+        blocks += _suite_blocks(part, width)
+    if len(results.run_counts) > 1 and results.groups:
+        blocks.append(plain(paper_table(results, next(iter(results.metrics)))))
+    for lines in ([*map(_system_line, results.systems), *results.notes], findings(results)):
+        blocks.append("\n".join(map(one_line, lines)))
+    return "\n\n".join(filter(None, blocks))
+
+
+def _suite_blocks(results: Results, width: int) -> Iterator[str]:
+    titles = {name: facts.heading for name, facts in measures(results).items()}
+    for name, matrix in matrices(results).items():
+        # Every metric for direct translations, and the first for those with two hops.
+        shown = [*matrix.metrics[: None if name == "direct" else 1], "language"]
+        tables = [replace(matrix.table(each, ""), title=titles[each]) for each in shown]
+        yield f"{matrix.layout.title} ({matrix.layout.axes})\n{_side_by_side(tables, width)}"
+    legend = ["* supervised"] * any(cell.supervised for cell in results.cells)
+    legend += ["(n) struck out by the language check"] * any(cell.struck for cell in results.cells)
+    legend += ["↓ lower is better"] * any(m.lower_is_better for m in results.metrics.values())
+    yield _GAP.join(legend)
+    yield _side_by_side([x for x in (_means(results), global_bleu_table(results)) if x.rows], width)
+    yield "\n".join(
+        f"{one_line(summary.system)}: {summary.failed_checks} of {summary.checks} round trips "
+        f"failed the language check, and {summary.checks_without_verdict} have no verdict."
+        for summary in results.summaries
+        if summary.unfiltered
+    )
+
+
+def _side_by_side(tables: Sequence[Table], width: int) -> str:
+    """As many as fit in the width, and the rest below them."""
+    bands = [plain(tables[0]).split("\n")]
+    for lines in (plain(table).split("\n") for table in tables[1:]):
+        left, right = (max(map(cell_len, each)) for each in (bands[-1], lines))
+        if left + len(_GAP) + right > width:
+            bands.append(lines)
+        else:
+            rows = zip_longest(bands[-1], lines, fillvalue="")
+            bands[-1] = [(set_cell_size(old, left) + _GAP + new).rstrip() for old, new in rows]
+    return "\n\n".join(map("\n".join, bands))
+
+
+def _means(results: Results) -> Table:
+    """With one system and the built-in metrics, a row fits in 80 columns."""
+    records = []
+    for summary in results.summaries:
+        record: Record = {
+            "evaluation": "  unfiltered" if summary.unfiltered else evaluation_title(summary),
+            "system": summary.system if len(results.run_counts) > 1 else None,
+            "directions": Number(summary.directions, 0),
+        }
+        for index, (name, facts) in enumerate(results.all_metrics.items()):
+            estimate = summary.scores.get(name)
+            record[name, facts.heading] = Number(estimate.score, 2) if estimate else None
+            record[name, "±"] = Number(estimate.margin, 2) if estimate and not index else None
+            record[name, "SD"] = number(estimate.deviation, 2) if estimate and not index else None
+        records.append(record | {"% right language": number(summary.right_language)})
+    return Table.of_records("Means over directions", records)
+
+
+def _system_line(system: SystemFacts) -> str:
+    if system.arch is None:
+        return f"{system.label}: outputs from {system.path}"
+    minutes = (system.training_seconds or 0) / 60
+    return (
+        f"{system.label}: {system.arch}, {system.parameters:,} parameters, {system.updates:,} "
+        f"updates in {minutes:.1f} min, remedies: {' '.join(system.remedies) or 'none'}"
+    )

@@ -10,10 +10,7 @@ from fairseq_mnmt.cli.main import COMMANDS, command_of, module_of
 from fairseq_mnmt.flags import add_flags, spell
 from fairseq_mnmt.models.options import ModelOptions
 from fairseq_mnmt.models.schemes import SCHEMES
-from fairseq_mnmt.tasks.plugin_flags import task_config
-from fairseq_mnmt.tasks.training.criterion import CrossEntropyConfig
-from fairseq_mnmt.tasks.training.optimizer import MuonConfig
-from fairseq_mnmt.tasks.training.schedule import TrapezoidConfig
+from fairseq_mnmt.tasks.config import CrossEntropyConfig, MuonConfig, TrapezoidConfig, task_config
 
 Row = tuple[str, Any, str]  # a flag, its default and its help
 

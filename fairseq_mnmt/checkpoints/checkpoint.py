@@ -176,11 +176,14 @@ class Checkpoint:
         """The model, on the CPU, ready to decode."""
         with torch.random.fork_rng(devices=[]):  # Loading must not disturb a caller's seed.
             network = Network(self.arch, self.options, self.card.vocabulary, self.card.languages)
+        self.fill(network)
+        return network.requires_grad_(False)
+
+    def fill(self, network: Network) -> None:
         try:
             network.load_state_dict(self.weights)
         except RuntimeError:
             raise DamagedError(self.path, f"its weights do not fit {self.arch}") from None
-        return network.requires_grad_(False)
 
     def summary(self, network: Network) -> ModelSummary:
         """`network` is this checkpoint's, which a caller has at hand."""

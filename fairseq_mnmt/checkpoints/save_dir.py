@@ -4,7 +4,7 @@ import logging
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import count
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from fairseq_mnmt.checkpoints import ZIP_MAGIC
 from fairseq_mnmt.errors import MnmtError, listed, reporting_os_errors
-from fairseq_mnmt.files import replacing_file
+from fairseq_mnmt.files import locked, replacing_file
 
 if TYPE_CHECKING:  # It imports torch, which finding a model does without.
     from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
@@ -91,6 +91,23 @@ class RunFolder:
 
     def holds(self, path: Path) -> bool:
         return self.path.resolve() in (path.parent.resolve(), path.resolve().parent)
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Keep a second run out, and remove what a killed one left half written."""
+        with locked(self.path / f"checkpoints{self.suffix}", "--save-dir"):
+            for partial in self.path.glob(".checkpoint*.partial"):
+                if re.fullmatch(rf"\.{_NAMES}{re.escape(self.suffix)}\.pt\.partial", partial.name):
+                    partial.unlink()
+            yield
+
+    def keep(self, prefix: str, most: int, highest: bool = True, spared: int = -1) -> None:
+        """Of those named `prefix` and a number, remove all but `most` and multiples of `spared`."""
+        pattern = re.compile(rf"{re.escape(prefix)}([\d.]+){re.escape(self.suffix)}\.pt")
+        found = [(float(m[1]), x) for x in self.files() if (m := pattern.fullmatch(x.name))]
+        found = [(number, path) for number, path in found if spared == -1 or number % spared]
+        for _, path in sorted(found, reverse=highest)[most:] if most > 0 else ():
+            path.unlink()
 
     def newest(self) -> "Checkpoint | None":
         """Of those that are whole and hold a run."""

@@ -1,1 +1,3 @@
-"""Losses, and the objectives beyond translating parallel text."""
+"""One update, without fairseq: its mini-batches, objectives, loss and optimizer."""
+
+from fairseq_mnmt.training import remedies  # noqa: F401 (registers them, before any of a plugin)

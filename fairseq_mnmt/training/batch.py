@@ -1,5 +1,6 @@
-"""A mini-batch as tensors, and how a draw from the stream becomes one."""
+"""A mini-batch as tensors, and the feed that reads a worker's draws from the stream."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ from torch import Tensor
 
 from fairseq_mnmt.data.mixture import Lesson
 from fairseq_mnmt.data.store import Bitext
-from fairseq_mnmt.data.stream import Draw
+from fairseq_mnmt.data.stream import BatchStream, Draw
 from fairseq_mnmt.data.vocabulary import PAD
 from fairseq_mnmt.languages import Direction
 from fairseq_mnmt.models.backbones.base import Memory
@@ -48,9 +49,6 @@ class Batch:
         """For after a change to its target."""
         return replace(self, tokens=int(lengths(self.target).sum()))
 
-    def pinned(self) -> "Batch":
-        return replace(self, source=self.source.pin_memory(), target=self.target.pin_memory())
-
     def to(self, device: torch.device) -> "Batch":
         source, target = (x.to(device, non_blocking=True) for x in (self.source, self.target))
         return replace(self, source=source, target=target)
@@ -78,3 +76,44 @@ def lengths(ids: Tensor) -> Tensor:
 def trimmed(ids: Tensor) -> Tensor:
     """Without the columns that are all padding."""
     return ids[:, : int(lengths(ids).max())]
+
+
+class Feed:
+    """Gives each update's mini-batches. The stream's state does not count those read ahead."""
+
+    def __init__(
+        self,
+        stream: BatchStream,
+        update_freq: int,
+        prepare: Callable[[Batch], Batch],
+        device: torch.device,
+        workers: int = 1,
+        rank: int = 0,
+    ) -> None:
+        self.stream, self.update_freq = stream, update_freq
+        self._prepare, self._device, self._workers, self._rank = prepare, device, workers, rank
+        self._ahead: list[Batch] = []
+        self.translations: dict[str, Tensor] = {}  # made ahead, by the draw's key
+
+    def upcoming(self, updates: int) -> list[Draw]:
+        """This worker's draws for so many updates."""
+        draws = self.stream.upcoming(updates, self.update_freq * self._workers)
+        return draws[self._rank :: self._workers]
+
+    def __next__(self) -> list[Batch]:
+        self.read_ahead()
+        self.stream.next_update(self.update_freq * self._workers)
+        batches, self._ahead = self._ahead, []
+        return batches
+
+    def read_ahead(self) -> None:
+        """For a moment when the device is busy. It can fetch pinned memory without the host."""
+        if not self._ahead:
+            draws = self.stream.peek(self.update_freq * self._workers)[self._rank :: self._workers]
+            self._ahead = [self._read(draw) for draw in draws]
+
+    def _read(self, draw: Draw) -> Batch:
+        batch = self._prepare(replace(read_draw(draw), translation=self.translations.get(draw.key)))
+        if self._device.type != "cuda":
+            return batch
+        return replace(batch, source=batch.source.pin_memory(), target=batch.target.pin_memory())

@@ -1,6 +1,7 @@
 """One update. The host never waits for the device, until it reads the outcome."""
 
 import logging
+from collections import ChainMap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,25 +13,30 @@ from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.languages import Direction
 from fairseq_mnmt.models.network import Network
 from fairseq_mnmt.training import hardware
-from fairseq_mnmt.training.batch import Batch
-from fairseq_mnmt.training.collectives import GradientSum, Workers
-from fairseq_mnmt.training.feed import Feed
+from fairseq_mnmt.training.batch import Batch, Feed
 from fairseq_mnmt.training.loss import Loss
-from fairseq_mnmt.training.passes import cut_into_passes, default_pass_tokens
-from fairseq_mnmt.training.pool import translate_pool
-from fairseq_mnmt.training.readings import Readings
+from fairseq_mnmt.training.objectives import ReportedValues
+from fairseq_mnmt.training.remedies import pool_size, translate_pool
+from fairseq_mnmt.training.workers import GradientSum, Workers
 
 logger = logging.getLogger(__name__)
 
+# A CPU gains no speed from more. It is also the default size of one mini-batch.
+_CPU_TOKENS = 2048
+# What a pass keeps for its backward half, for each output of each matrix: float32, and as much
+# again for norms, attention and dropout.
+_BYTES_PER_OUTPUT = 8
+_SHARE_OF_GPU = 0.25
+
 
 class BatchTally(NamedTuple):
-    """What one mini-batch held, and its summed losses in nats."""
+    """What one mini-batch held, and its summed losses in nats, by the names of fairseq's logs."""
 
     direction: Direction
-    sentences: int
-    tokens: int
+    nsentences: int
+    ntokens: int
     loss: float
-    nll: float
+    nll_loss: float
 
 
 class Figures(NamedTuple):
@@ -38,7 +44,7 @@ class Figures(NamedTuple):
 
     norm: float  # of its gradient, before any clipping
     tallies: list[BatchTally]
-    readings: dict[str, tuple[float, float]]  # what objectives report: each mean, and its weight
+    reported: dict[str, tuple[float, float]]  # by objectives: each mean, and its weight
 
 
 @dataclass(frozen=True)
@@ -46,16 +52,16 @@ class Outcome:
     """The figures of an update that the device may still be working on."""
 
     counts: list[tuple[Direction, int, int]]  # for each mini-batch of each worker
-    weights: dict[str, float]  # of the readings
-    values: Tensor  # the gradient's norm, each reading's sum, and both losses of each mini-batch
+    weights: dict[str, float]  # of the reported values
+    values: Tensor  # the gradient's norm, each reported sum, and both losses of each mini-batch
 
     def read(self) -> Figures:
         values = iter(self.values.tolist())
         norm = next(values)
         sums = {key: next(values) for key in self.weights}
         tallies = [BatchTally(*count, next(values), next(values)) for count in self.counts]
-        readings = {key: (sums[key] / x, x) for key, x in self.weights.items() if x}
-        return Figures(norm, tallies, readings)
+        reported = {key: (sums[key] / x, x) for key, x in self.weights.items() if x}
+        return Figures(norm, tallies, reported)
 
 
 class Updater:
@@ -72,22 +78,24 @@ class Updater:
         self._precision, self._clip_norm = precision, clip_norm
         self._workers = workers or Workers()
         self._parameters = network.parameters_by_readiness()
-        self.pass_tokens = pass_tokens or default_pass_tokens(network)
+        self.pass_tokens = pass_tokens or _default_pass_tokens(network)
 
     def update(self, batches: Sequence[Batch], step: Callable[[], object]) -> Outcome:
         """Find the gradient of the mean loss over all workers' target tokens, and call `step`."""
-        passes, readings = [], Readings(self._network.device)
+        passes, reported = [], ReportedValues(self._network.device)
         randoms = [(batch.random, batch.random.get_state()) for batch in batches if batch.random]
         try:
-            self._clear_gradients()
+            for parameter in self._parameters:
+                parameter.grad = None
             passes = cut_into_passes([self._on_device(b) for b in batches], self.pass_tokens)
-            counts, losses = self._backpropagate(passes, readings)
+            counts, losses = self._backpropagate(passes, reported)
         except torch.OutOfMemoryError:
             self._shorten(passes)
         else:
             norm = self._clip()
             step()
-            weights, sums = readings.over(self._workers if self._loss.objectives else Workers())
+            has_objectives = bool(self._loss.objectives.by_name)
+            weights, sums = reported.over(self._workers if has_objectives else Workers())
             return Outcome(counts, weights, torch.cat([norm[None], sums, losses.flatten()]))
         # Only here has the exception let go of the failed pass's tensors.
         for random, state in randoms:
@@ -97,17 +105,12 @@ class Updater:
     def translate_ahead(self, feed: Feed, max_update: int) -> None:
         """Between two updates, and before the feed reads ahead: refill its pool, if that is due."""
         objectives, done = self._loss.objectives, feed.stream.updates
-        pool = max((each.synthetic_pool for each in objectives.synthetic.values()), default=1)
-        if pool > 1 and done % pool == 0:
+        if (pool := pool_size(objectives)) > 1 and done % pool == 0:
             draws = feed.upcoming(min(pool, max_update - done))
             with hardware.autocast(self._precision, self._network.device):
-                feed.translations = translate_pool(
-                    draws, objectives, self._network, self.pass_tokens, self._workers
-                )
-
-    def _clear_gradients(self) -> None:
-        for parameter in self._parameters:
-            parameter.grad = None
+                made = translate_pool(draws, objectives, self._network, self.pass_tokens)
+            # Every worker gets them all, so that one checkpoint holds what any of them needs.
+            feed.translations = dict(ChainMap(*self._workers.gather(made)))
 
     def _on_device(self, batch: Batch) -> Batch:
         batch = batch.to(self._network.device)
@@ -115,14 +118,14 @@ class Updater:
             return self._loss.objectives.synthesise(batch, self._network)
 
     def _backpropagate(
-        self, passes: Sequence[Sequence[Batch]], readings: Readings
+        self, passes: Sequence[Sequence[Batch]], reported: ReportedValues
     ) -> tuple[list[tuple[Direction, int, int]], Tensor]:
         own = [(b.direction, len(b.target), b.tokens) for batches in passes for b in batches]
         counts = [count for theirs in self._workers.gather(own) for count in theirs]
         tokens, losses = sum(tokens for _, _, tokens in counts), []
         for batches in passes:
             with hardware.autocast(self._precision, self._network.device):
-                total, figures = self._loss(self._network, batches, readings)
+                total, figures = self._loss(self._network, batches, reported)
             losses.append(figures)
             if batches is passes[-1] and self._workers.count > 1:
                 with GradientSum(self._workers, self._parameters, total):
@@ -162,3 +165,23 @@ class Updater:
 def _backward(loss: Tensor) -> None:
     if loss.requires_grad:  # With --train-only, a direction may use nothing that is trained.
         loss.backward()
+
+
+def _default_pass_tokens(network: Network) -> int:
+    """It goes by all of a GPU's memory and not by what is free, so that runs repeat."""
+    if network.device.type != "cuda":
+        return _CPU_TOKENS
+    outputs = sum(slot.shape[0] for slot in network.scheme.slots if len(slot.shape) == 2)
+    memory = torch.cuda.get_device_properties(network.device).total_memory
+    return int(_SHARE_OF_GPU * memory / (_BYTES_PER_OUTPUT * outputs))
+
+
+def cut_into_passes(batches: Sequence[Batch], tokens: int) -> list[list[Batch]]:
+    """Each pass has at most this many tokens, or else a single mini-batch."""
+    passes: list[list[Batch]] = []
+    # Weights that are not shared go by the target language, or else by the source.
+    for batch in sorted(batches, key=lambda batch: batch.direction.reverse):
+        if not passes or sum(other.size for other in passes[-1]) + batch.size > tokens:
+            passes.append([])
+        passes[-1].append(batch)
+    return passes

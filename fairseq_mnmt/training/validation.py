@@ -1,37 +1,31 @@
-"""The batches of a validation set, and their BLEU."""
+"""A validation set: its lines, and each direction's loss and BLEU."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from itertools import permutations
+from statistics import fmean
 
 import numpy as np
+import torch
 
 from fairseq_mnmt.data.card import ModelCard
 from fairseq_mnmt.data.store import Bitext, Store
-from fairseq_mnmt.data.stream import BatchLimits, bucket
-from fairseq_mnmt.data.vocabulary import PAD
 from fairseq_mnmt.decoding.greedy import greedy
 from fairseq_mnmt.decoding.options import output_limit
 from fairseq_mnmt.errors import MnmtError, listed
-from fairseq_mnmt.evaluation.metrics import bleu_statistics
+from fairseq_mnmt.evaluation.metrics import bleu_from_statistics, bleu_statistics
 from fairseq_mnmt.flags import warn_ignored
 from fairseq_mnmt.languages import Direction
 from fairseq_mnmt.models.network import Network
-from fairseq_mnmt.training.batch import Batch
+from fairseq_mnmt.training.batch import Batch, lengths
+from fairseq_mnmt.training.loss import BITS, Loss
 
 logger = logging.getLogger(__name__)
 
 # On either side. A line's cost grows with the square of its length, at every validation, and
 # translating never gives the model more than half as much at once.
 MAX_PIECES = 512
-
-
-@dataclass(frozen=True)
-class ValidationBatch:
-    direction: Direction
-    bitext: Bitext
-    lines: np.ndarray
 
 
 def find_bitexts(
@@ -64,7 +58,7 @@ def first_lines(
     bitexts: dict[Direction, Bitext], lines: int, split: str
 ) -> dict[Direction, Bitext]:
     """The first `lines` lines of each direction, less those that are too long."""
-    kept, left_out = {}, []
+    chosen, left_out = {}, []
     for direction, bitext in bitexts.items():
         rows = np.arange(min(lines, len(bitext.source)))
         fits = np.maximum(*(side.lengths(rows) for side in bitext)) - 1 <= MAX_PIECES
@@ -77,28 +71,39 @@ def first_lines(
             left_out.append(f"{direction} line {listed(long, most=3)}")
         rows = rows[fits]
         sides = (replace(x, starts=x.starts[rows], ends=x.ends[rows]) for x in bitext)
-        kept[direction] = Bitext(*sides)
+        chosen[direction] = Bitext(*sides)
     if left_out:
         logger.warning(
             f"left out of the '{split}' set, for having over {MAX_PIECES} pieces: "
             + listed(left_out, between="; ")
         )
-    return kept
+    return chosen
 
 
-def cut(bitexts: dict[Direction, Bitext], limits: BatchLimits) -> list[ValidationBatch]:
-    return [
-        ValidationBatch(direction, bitext, batch)
-        for direction, bitext in bitexts.items()
-        for batch in bucket(bitext, np.arange(len(bitext.source)), limits)
-    ]
-
-
-def greedy_bleu_statistics(network: Network, batch: Batch) -> list[float]:
-    """Translate the batch, and compare the text with its references."""
+@torch.no_grad()
+def measure(network: Network, loss: Loss, batch: Batch) -> list[float]:
+    """What adds up over batches: both losses, the tokens, and the statistics of greedy BLEU."""
+    _, (losses,) = loss(network, [batch])
     segmenter = network.vocabulary.of(batch.direction.target)
-    limits = output_limit((batch.source != PAD).sum(dim=1) - 1)
+    limits = output_limit(lengths(batch.source) - 1)
     output = greedy(network.plain(batch.direction), batch.source, segmenter.banned, limits)
-    hypotheses = [segmenter.decode(ids) for ids in output.tolist()]
-    references = [segmenter.decode(ids) for ids in batch.target.tolist()]
-    return bleu_statistics(hypotheses, references, batch.direction.target).sum(axis=0).tolist()
+    texts = ([segmenter.decode(ids) for ids in side.tolist()] for side in (output, batch.target))
+    bleu = bleu_statistics(next(texts), next(texts), batch.direction.target).sum(axis=0)
+    return [*losses.tolist(), batch.tokens, *bleu]
+
+
+def scores_of(
+    measured: Iterable[tuple[Direction, Sequence[float]]], supervised: Collection[Direction]
+) -> dict[str, float]:
+    """Means over the supervised directions, the zero-shot mean, and then each direction's own."""
+    sums: dict[Direction, np.ndarray] = {}
+    for direction, row in sorted(measured, key=lambda each: each[0]):
+        sums[direction] = sums.get(direction, 0.0) + np.array(row)
+    loss, nll = ({d: BITS * row[place] / row[2] for d, row in sums.items()} for place in (0, 1))
+    bleu = {d: bleu_from_statistics(row[3:].tolist()) for d, row in sums.items()}
+    trained, kinds = sums.keys() & set(supervised), {"loss": loss, "nll_loss": nll, "bleu": bleu}
+    scores = {name: fmean(each[d] for d in trained) for name, each in kinds.items()}
+    if zero_shot := sums.keys() - trained:
+        scores["bleu_zero_shot"] = fmean(bleu[d] for d in zero_shot)
+    scores |= {f"{name}_{d}": x for name in ("loss", "bleu") for d, x in kinds[name].items()}
+    return {name: round(float(score), 3) for name, score in scores.items()}

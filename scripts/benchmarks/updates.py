@@ -11,10 +11,10 @@ from fairseq_mnmt.data.store import Store
 from fairseq_mnmt.data.stream import BatchLimits, BatchStream
 from fairseq_mnmt.models.network import Network
 from fairseq_mnmt.models.options import SIZES
-from fairseq_mnmt.training.feed import Feed
+from fairseq_mnmt.training.batch import Feed
 from fairseq_mnmt.training.loss import Loss
 from fairseq_mnmt.training.muon import Muon
-from fairseq_mnmt.training.objectives.chosen import Objectives
+from fairseq_mnmt.training.objectives import Objectives
 from fairseq_mnmt.training.update import Updater
 
 _MINI_BATCHES = 8  # in an update
@@ -41,7 +41,7 @@ def tokens_a_second(
     def update() -> int:
         outcome = updater.update(next(feed), optimizer.step)
         feed.read_ahead()
-        return sum(tally.tokens for tally in outcome.read().tallies)
+        return sum(tally.ntokens for tally in outcome.read().tallies)
 
     return _rate(update)
 
@@ -70,7 +70,7 @@ def _start(
     torch.manual_seed(1)
     network = Network(arch, options, store.vocabulary, store.languages).to(device)
     stream = BatchStream(Mixture(store, MixtureOptions(), 0), BatchLimits(tokens, None), seed=1)
-    return network, Feed(stream, _MINI_BATCHES, Objectives(), network.device)
+    return network, Feed(stream, _MINI_BATCHES, Objectives().prepare, network.device)
 
 
 def _rate(work: Callable[[], int]) -> float:

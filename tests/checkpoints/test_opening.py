@@ -13,7 +13,6 @@ from fairseq_mnmt import __version__
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.cli.main import main
 from fairseq_mnmt.errors import MnmtError
-from fairseq_mnmt.tasks.patches.loading import load_without_code
 
 UNSAFE = {"TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD": "1"}
 STOCK = {"args": Namespace(arch="lstm"), "model": {}, "optimizer_history": []}
@@ -127,12 +126,6 @@ def test_mnmt_runs_no_code(command, trap, capsys):
 def test_fairseq_runs_no_code(command, trap, demo_data):
     name, *flags = command.split()
     assert "could run code" in fairseq_jobs.refusal(fairseq_jobs.run(name, demo_data, *flags, trap))
-
-
-def test_fairseqs_own_loader_runs_no_code(trap):
-    """The file might be swapped between our look at it and fairseq's."""
-    with pytest.raises(Exception, match="Weights only load failed"):
-        load_without_code(str(trap))
 
 
 def test_a_changed_byte_is_noticed_unless_it_changes_nothing(tmp_path):

@@ -3,7 +3,7 @@ from mixtures import mixture_of
 from stores import random_store
 
 from fairseq_mnmt.errors import MnmtError
-from fairseq_mnmt.training.objectives.chosen import Objectives
+from fairseq_mnmt.training.objectives import Objectives
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,7 @@
 """The mixture and the objectives of a run with some flags."""
 
 from fairseq_mnmt.data.mixture import Mixture, MixtureOptions
-from fairseq_mnmt.training.objectives.chosen import Objectives
+from fairseq_mnmt.training.objectives import Objectives
 
 
 def mixture_of(store, max_update, **flags):

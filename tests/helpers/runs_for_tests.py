@@ -16,7 +16,8 @@ import torch
 from models_for_tests import shape
 
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
-from fairseq_mnmt.tasks.patches.trainer import ResumableTrainer
+from fairseq_mnmt.tasks.loop import MnmtTrainer
+from fairseq_mnmt.training import validation
 
 LAST = "checkpoint_last.pt"
 SMALL = [*shape(16), "--max-tokens", 48, "--valid-lines", 2, "--warmup-updates", 2]
@@ -59,26 +60,33 @@ def start_workers(data, flags, mishaps=(None, None), own_flags=((), ())):
     ]
 
 
-def during(method, update, action, *args):
-    """A mishap: `action(*args)` once the trainer's `method` first ends with `update` made."""
-    return partial(_during, method, update, partial(action, *args))
+def during(step, update, action, *args):
+    """A mishap: `action(*args)` once `update` is made, or once its first batch is validated."""
+    return partial(_during, step, update, partial(action, *args))
 
 
-def _during(method, update, action):
-    original = getattr(ResumableTrainer, method)
+def _during(step, update, action):
+    make_update, measure = MnmtTrainer.update, validation.measure
 
-    def wrapper(trainer, *args, **kwargs):
-        result = original(trainer, *args, **kwargs)
-        if trainer.get_num_updates() == update:
-            setattr(ResumableTrainer, method, original)
+    def measure_and_act(*args):
+        validation.measure = measure
+        row = measure(*args)
+        action()
+        return row
+
+    def update_and_act(trainer, batches):
+        figures = make_update(trainer, batches)
+        if trainer.updates == update and step == "update":
             action()
-        return result
+        elif trainer.updates == update:
+            validation.measure = measure_and_act
+        return figures
 
-    setattr(ResumableTrainer, method, wrapper)
+    MnmtTrainer.update = update_and_act
 
 
-def signal_at(update, number=signal.SIGTERM, method="train_step"):
-    return during(method, update, signal.raise_signal, number)
+def signal_at(update, number=signal.SIGTERM, step="update"):
+    return during(step, update, signal.raise_signal, number)
 
 
 def limit_file_size(size, fatal=False):
@@ -103,7 +111,7 @@ def scale_weights(factors):
 
 
 def _scale_weights(factors):
-    original = ResumableTrainer.set_num_updates
+    original = MnmtTrainer.set_num_updates
 
     def wrapper(trainer, updates):
         if updates == trainer.get_num_updates() + 1 and updates in factors:
@@ -111,7 +119,7 @@ def _scale_weights(factors):
                 parameter.data *= factors[updates]
         original(trainer, updates)
 
-    ResumableTrainer.set_num_updates = wrapper
+    MnmtTrainer.set_num_updates = wrapper
 
 
 def attach(terminal):

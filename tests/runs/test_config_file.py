@@ -11,8 +11,8 @@ from runs_for_tests import LAST, SMALL, assert_same_run, busy
 
 import fairseq_mnmt.tasks  # noqa: F401 (registers the plugin)
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
+from fairseq_mnmt.checkpoints.save_dir import RunFolder
 from fairseq_mnmt.errors import MnmtError
-from fairseq_mnmt.tasks.patches.save_dir import claiming
 from fairseq_mnmt.tasks.patches.tracebacks import explain
 
 BASE = "data: data\narch: mnmt_attn\nmax-update: 5\n"
@@ -160,7 +160,7 @@ def test_a_users_own_file_is_never_replaced(demo_data, tmp_path):
 def test_a_refused_run_leaves_the_settings(demo_data, finished):
     before = (finished / "settings.yaml").read_text()
     flags = [*busy("mnmt_attn", finished), "--max-update", 9]
-    with claiming(finished, ""):
+    with RunFolder(finished).claimed():
         assert "Another run" in fairseq_jobs.refusal(fairseq_jobs.run("train", demo_data, *flags))
     other = fairseq_jobs.run("train", demo_data, *flags, "--optimizer", "adam", "--lr", 0.1)
     assert "is a run with --optimizer" in fairseq_jobs.refusal(other)

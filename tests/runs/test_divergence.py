@@ -17,7 +17,7 @@ from runs_for_tests import (
     updates_in,
 )
 
-from fairseq_mnmt.tasks.training.divergence import GRACE, Health
+from fairseq_mnmt.tasks.health import GRACE, Health
 
 BLOWN = 64  # a power of two, so that dividing by it gives the weights back
 

@@ -13,7 +13,6 @@ from fairseq_mnmt.models.schemes import SCHEMES
 from fairseq_mnmt.tasks.command_line import effects
 from fairseq_mnmt.tasks.command_line.catalogue import Catalogue
 from fairseq_mnmt.tasks.generating.flags import REFUSED
-from fairseq_mnmt.tasks.patches import loading
 from fairseq_mnmt.tasks.training.limits import UNSUPPORTED
 
 TRAIN = "data --task mnmt --arch mnmt_attn --max-update 1"
@@ -149,8 +148,7 @@ def test_flags_that_work_get_no_note(caplog):
     assert notes(caplog) == []
 
 
-def test_other_commands_say_once_what_they_ignore(caplog, monkeypatch):
-    monkeypatch.setattr(loading, "screen_checkpoints", lambda _: None)
+def test_other_commands_say_once_what_they_ignore(caplog):
     flags = f"data --task mnmt --path {untrained_checkpoint('m.pt')} --directions de-en --seed 3"
     parse(flags, PARSERS["validate"])
     options.parse_args_and_arch(PARSERS["validate"](), flags.split(), suppress_defaults=True)

@@ -13,13 +13,12 @@ from functools import partial
 from itertools import permutations
 
 import fairseq_jobs
-from fairseq.logging import metrics
 from runs_for_tests import LAST, SMALL, all_of, attach, signal_at
 
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.languages import Direction
-from fairseq_mnmt.tasks.patches.meters import ManyMeters
-from fairseq_mnmt.tasks.training import logs, summaries
+from fairseq_mnmt.tasks.log import training_line, validation_table
+from fairseq_mnmt.training.validation import scores_of
 
 # One mini-batch an interval, so that most directions are idle in each.
 FLAGS = [*SMALL, "--arch", "mnmt_emb", "--max-update", 6, "--log-interval", 1]
@@ -108,27 +107,23 @@ def test_on_a_narrow_terminal_ctrl_c_and_resuming(demo_data, tmp_path):
     assert result.returncode == 0, output
     text = without_escapes(output)
     bars = re.findall(r"(?m)^training .*", text)  # One is drawn at the start, and at a validation.
-    assert " 3/6" in bars[0]
-    assert re.search(r" 5/6 0:\d\d:\d\d left$", bars[-1])
+    assert " 3 of 6" in bars[0]
+    assert re.search(r" 6 of 6 0:00:00 left$", bars[-1])
     assert max(map(len, bars)) < columns
     assert re.search(r"(?m)^[\d:]{8} loss=[\d.]+, .*num_updates=5, ", text)
     assert_table(text, Checkpoint.load(tmp_path / LAST).card.validations[-1])
 
 
-def test_many_directions_are_summarised(monkeypatch):
+def test_many_directions_are_summarised():
     """Direction N has a loss of N nats."""
-    monkeypatch.setattr(metrics, "MetersDict", ManyMeters)
     directions = sorted(map(Direction._make, permutations([f"l{n:02}" for n in range(30)], 2)))
     supervised = [direction for direction in directions if "l00" in direction]
-    with metrics.aggregate("valid", new_root=True) as meters:
-        for nats, direction in enumerate(directions[:-1]):  # The last has no lines.
-            log = logs.validation_log([nats, nats, 1, *[0] * 10], direction, directions)
-            logs.report_validation([log], directions, supervised)
-    stats, zero_shot = meters.get_smoothed_values(), logs.zero_shot_names()
-    metrics.reset()
-    assert list(stats) == logs.validation_keys(directions, supervised)
+    rows = [(direction, [nats, nats, 1, *[0] * 10]) for nats, direction in enumerate(directions)]
+    stats = scores_of(rows[:-1], supervised)  # The last has no lines.
+    zero_shot = {str(direction) for direction in directions if direction not in supervised}
+    assert list(stats)[:5] == ["loss", "nll_loss", "bleu", "bleu_zero_shot", "loss_l00-l01"]
 
-    table = summaries.validation_table(stats, zero_shot).splitlines()
+    table = validation_table(stats, zero_shot).splitlines()
     assert [line.split("  ")[0] for line in table if line[0] != "-"] == [
         *["direction", "l00-l01", "l00-l02", "l00-l03", "(52 more)"],
         *["l27-l00", "l28-l00", "l29-l00", "mean"],
@@ -140,8 +135,8 @@ def test_many_directions_are_summarised(monkeypatch):
 def test_a_training_line_keeps_an_objectives_own_figures():
     stats = {"loss": 2.5, "alignment": 0.25, "loss_de-en": None}
     stats |= {f"loss_en:x-{n}": 20.0 - n for n in range(20)}
-    assert summaries.training_line(stats, is_brief=True) == "loss=2.5, alignment=0.25"
-    assert summaries.training_line(stats, is_brief=False) == (
+    assert training_line(stats, is_brief=True) == "loss=2.5, alignment=0.25"
+    assert training_line(stats, is_brief=False) == (
         "loss=2.5, alignment=0.25, loss_en:x-19=1, loss_en:x-18=2, loss_en:x-17=3, 14 more, "
         "loss_en:x-2=18, loss_en:x-1=19, loss_en:x-0=20"
     )

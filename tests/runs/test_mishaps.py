@@ -27,10 +27,10 @@ def test_a_kill_in_any_part_of_a_save_leaves_only_whole_checkpoints(unbroken, de
         ((limit_file_size, half, True), signal.SIGXFSZ, older),
         ((kill_before_renaming_to, LAST), signal.SIGKILL, older | newer),
     ]:
-        before = during("train_step", 5, *mishap)
+        before = during("update", 5, *mishap)
         assert fairseq_jobs.run("train", demo_data, *flags, before=before).returncode == -number
         assert updates_in(tmp_path) == left
-        assert len(list(tmp_path.glob(".checkpoint*"))) == 1  # It did die in the middle of a save.
+        assert len(list(tmp_path.glob(".*.partial"))) == 1  # It did die in the middle of a save.
 
     train(demo_data, tmp_path, *flags)
     assert_same_run(tmp_path, reference)
@@ -38,7 +38,7 @@ def test_a_kill_in_any_part_of_a_save_leaves_only_whole_checkpoints(unbroken, de
 
 def test_a_full_disk(finished, demo_data):
     before = contents(finished)
-    full = during("train_step", 9, limit_file_size, (finished / LAST).stat().st_size // 2)
+    full = during("update", 9, limit_file_size, (finished / LAST).stat().st_size // 2)
     flags = [*busy("mnmt_attn", finished), "--max-update", 9]
     line = fairseq_jobs.refusal(fairseq_jobs.run("train", demo_data, *flags, before=full))
     assert f"Cannot write {finished}" in line
@@ -59,7 +59,7 @@ def test_a_truncated_checkpoint_names_the_way_out(finished, unbroken, demo_data)
 
 
 def test_a_crash_in_an_update_saves_no_half_made_checkpoint(demo_data, tmp_path):
-    crash = during("train_step", 1, fail_in_next_backward_pass)
+    crash = during("update", 1, fail_in_next_backward_pass)
     result = fairseq_jobs.run("train", demo_data, *busy("mnmt_emb", tmp_path), before=crash)
     assert result.returncode == 1
     assert "ValueError: a fault in the model" in result.stderr
@@ -80,4 +80,4 @@ def test_two_runs_cannot_share_a_folder(demo_data, tmp_path):
     finally:
         first.send(signal.SIGKILL)
         first.wait()
-    assert f"Another run is saving to {tmp_path}" in fairseq_jobs.refusal(second)
+    assert f"Another run is writing {tmp_path}" in fairseq_jobs.refusal(second)

@@ -11,11 +11,11 @@ from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 
 # For each architecture another moment: the update, and what the trainer is doing.
 STOPS = {
-    "mnmt_prepend": (1, "train_step"),  # before synthetic pairs and any score
-    "mnmt_emb": (4, "train_step"),  # a validation and a save are due
-    "mnmt_dec": (6, "valid_step"),  # in the middle of a validation
-    "mnmt_attn": (8, "train_step"),  # only the last validation is left
-    "mnmt_cpg": (5, "train_step"),
+    "mnmt_prepend": (1, "update"),  # before synthetic pairs and any score
+    "mnmt_emb": (4, "update"),  # a validation and a save are due
+    "mnmt_dec": (6, "validation"),  # in the middle of a validation
+    "mnmt_attn": (8, "update"),  # only the last validation is left
+    "mnmt_cpg": (5, "update"),
 }
 
 
@@ -23,7 +23,7 @@ STOPS = {
 def test_resuming_is_exact(arch, unbroken, demo_data, tmp_path):
     update, step = STOPS[arch]
     flags = busy(arch, tmp_path)
-    stopped = fairseq_jobs.run("train", demo_data, *flags, before=signal_at(update, method=step))
+    stopped = fairseq_jobs.run("train", demo_data, *flags, before=signal_at(update, step=step))
     assert (stopped.returncode, stopped.stderr) == (143, "")
     saved = Checkpoint.load(tmp_path / LAST)
     assert saved.updates == update
@@ -61,7 +61,7 @@ def test_patience_counts_across_a_stop_and_then_the_run_is_finished(demo_data, t
     flags += ["--validate-interval-updates", 1, "--valid-subset", "valid,test"]
     flags += ["--checkpoint-suffix=-a", "--save-dir", tmp_path]
     last = tmp_path / "checkpoint_last-a.pt"
-    fairseq_jobs.run("train", demo_data, *flags, before=signal_at(3, signal.SIGHUP, "valid_step"))
+    fairseq_jobs.run("train", demo_data, *flags, before=signal_at(3, signal.SIGHUP, "validation"))
     assert Checkpoint.load(last).updates == 3
 
     train(demo_data, tmp_path, *flags)
@@ -96,7 +96,7 @@ def test_fine_tuning_on_fewer_languages_resumes(start, unbroken, demo_data, tmp_
     flags += ["--valid-lines", 2, "--save-dir", tmp_path]
     fairseq_jobs.run("train", demo_data, *flags, before=signal_at(2))
     result = fairseq_jobs.run("train", demo_data, *flags)
-    assert f"{tmp_path / LAST} (epoch 1 @ 2 updates)" in result.stdout
+    assert f"resuming {tmp_path / LAST}, of update 2" in result.stdout
     tuned = Checkpoint.load(tmp_path / LAST)
     assert tuned.card.languages == base.card.languages
     assert [entry["update"] for entry in tuned.card.validations] == [3]

@@ -115,7 +115,7 @@ def test_going_back_keeps_what_came_later(finished, demo_data):
 
 
 def test_a_kill_in_the_first_save_is_resumed(unbroken, demo_data, tmp_path):
-    kill = during("train_step", 1, kill_before_renaming_to, BEST)
+    kill = during("update", 1, kill_before_renaming_to, BEST)
     again(demo_data, tmp_path, before=kill)
     assert updates_in(tmp_path) == {"checkpoint_1_4.pt": 4}
     again(demo_data, tmp_path, before=signal_at(5))

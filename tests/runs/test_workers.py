@@ -11,7 +11,7 @@ from runs_for_tests import LAST, SMALL, assert_same_run, busy, signal_at, start_
 
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.models.bank import split_key
-from fairseq_mnmt.tasks.patches.workers import supervising
+from fairseq_mnmt.tasks.launch import supervising
 
 TOLERANCE = 1e-5
 
@@ -55,7 +55,7 @@ def test_idle_languages_stay_still(finished, demo_data, tmp_path):
 
 
 def test_a_signal_to_one_stops_all_and_one_worker_resumes(unbroken, demo_data, tmp_path):
-    mishaps = (None, signal_at(6, method="valid_step"))
+    mishaps = (None, signal_at(6, step="validation"))
     results = finish(start_workers(demo_data, busy("mnmt_attn", tmp_path, 2), mishaps))
     assert [(result.returncode, result.stderr) for result in results] == [(143, "")] * 2
     assert Checkpoint.load(tmp_path / LAST).updates == 6

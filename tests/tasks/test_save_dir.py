@@ -2,23 +2,23 @@ import re
 
 import pytest
 
+from fairseq_mnmt.checkpoints.save_dir import RunFolder
 from fairseq_mnmt.errors import MnmtError
-from fairseq_mnmt.tasks.patches.save_dir import claiming
 
 
 def test_claiming_removes_only_this_runs_leftovers(tmp_path):
     kept = {"checkpoint_last.pt", ".checkpoint_last-b.pt.partial", ".notes.partial"}
     for name in [*kept, ".checkpoint_1_40.pt.partial", ".checkpoint_best.pt.partial"]:
         (tmp_path / name).touch()
-    with claiming(tmp_path, "-b"):
+    with RunFolder(tmp_path, "-b").claimed():
         (tmp_path / ".checkpoint_last-b.pt.partial").touch()
-        with claiming(tmp_path, ""):
-            assert {path.name for path in tmp_path.iterdir()} == {*kept, ".lock", ".lock-b"}
+        with RunFolder(tmp_path).claimed():
+            assert {path.name for path in tmp_path.iterdir() if path.suffix != ".lock"} == kept
 
 
 def test_a_folder_that_cannot_be_written(tmp_path):
     (tmp_path / "file").touch()
     folder = tmp_path / "file" / "run"
-    message = re.escape(f"--save-dir: cannot write to {folder}")
-    with pytest.raises(MnmtError, match=message), claiming(folder, ""):
+    message = re.escape(f"--save-dir: cannot write {folder}")
+    with pytest.raises(MnmtError, match=message), RunFolder(folder).claimed():
         pass

@@ -2,7 +2,7 @@ import signal
 
 import pytest
 
-from fairseq_mnmt.tasks.patches.signals import catching
+from fairseq_mnmt.tasks.launch import catching
 
 
 @pytest.mark.parametrize("under_nohup", [True, False])

@@ -1,12 +1,8 @@
 """The patches apply to this plugin's task, and to no other."""
 
-from types import SimpleNamespace
-
 import pytest
-from fairseq import checkpoint_utils
 from fairseq_jobs import Job
 
-import fairseq_mnmt.tasks  # noqa: F401 (applies the patches)
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.errors import MnmtError
 
@@ -28,9 +24,3 @@ def test_another_task_trains_as_without_the_plugin(fairseq_extensions, tmp_path)
     assert not (folder / "checkpoint1.pt").samefile(folder / "checkpoint_last.pt")
     with pytest.raises(MnmtError, match="is a fairseq checkpoint, but not one of this plugin"):
         Checkpoint.load(folder / "checkpoint_last.pt")
-
-
-def test_a_way_round_the_patches_is_refused():
-    trainer = SimpleNamespace(cfg=SimpleNamespace(task=SimpleNamespace(_name="mnmt")))
-    with pytest.raises(MnmtError, match="only through fairseq-train"):
-        checkpoint_utils.load_checkpoint(None, trainer)

@@ -5,7 +5,7 @@ from fairseq.criterions.label_smoothed_cross_entropy import label_smoothed_nll_l
 
 from fairseq_mnmt.data.vocabulary import PAD, UNK
 from fairseq_mnmt.languages import Direction
-from fairseq_mnmt.training import cross_entropy as module
+from fairseq_mnmt.training import loss as module
 from fairseq_mnmt.training.batch import Batch
 from fairseq_mnmt.training.loss import Loss
 

@@ -6,7 +6,7 @@ from models_for_tests import ARCHS, untrained_checkpoint
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.models.network import Network
-from fairseq_mnmt.training import footprint
+from fairseq_mnmt.training import hardware
 
 
 @pytest.mark.parametrize("arch", ARCHS)
@@ -15,9 +15,9 @@ def test_a_model_fits_in_just_its_weights_and_shared_gradients(arch, tmp_path, m
     counts = saved.network().parameter_counts()
 
     def check(memory):
-        monkeypatch.setattr(footprint, "memory_of", lambda _: memory)
+        monkeypatch.setattr(hardware, "memory_of", lambda _: memory)
         parts = (arch, saved.options, saved.card.vocabulary, saved.card.languages)
-        footprint.check_fits(lambda: Network(*parts), torch.device("cpu"))
+        hardware.check_fits(lambda: Network(*parts), torch.device("cpu"))
 
     check(4 * (counts.total + counts.shared))
     with pytest.raises(MnmtError, match=f"{counts.total:,} parameters"):

@@ -6,8 +6,8 @@ import torch
 
 from fairseq_mnmt.languages import Direction
 from fairseq_mnmt.models.bank import is_hidden_matrix, split_key
-from fairseq_mnmt.tasks.training.optimizer import MnmtMuon
-from fairseq_mnmt.tasks.training.schedule import Trapezoid, TrapezoidConfig
+from fairseq_mnmt.tasks.config import TrapezoidConfig
+from fairseq_mnmt.tasks.parts import MnmtMuon, Trapezoid
 from fairseq_mnmt.training.muon import Muon, orthogonalise, orthogonalise_in_bfloat16
 
 in_each_precision = pytest.mark.parametrize(

@@ -16,11 +16,9 @@ from fairseq_mnmt.data.vocabulary import PAD
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.flags import flag
 from fairseq_mnmt.languages import Direction
-from fairseq_mnmt.training.feed import Feed
+from fairseq_mnmt.training.batch import Feed
 from fairseq_mnmt.training.loss import Loss
-from fairseq_mnmt.training.objectives import Lesson, Objective, Supplement
-from fairseq_mnmt.training.objectives.base import OBJECTIVES
-from fairseq_mnmt.training.objectives.chosen import Objectives
+from fairseq_mnmt.training.objectives import OBJECTIVES, Lesson, Objective, Objectives, Supplement
 from fairseq_mnmt.training.update import Updater
 
 EN_DE = Direction("en", "de")
@@ -42,7 +40,7 @@ def forget_new_objectives():
 def update(store, pass_tokens=None, **flags):
     network, objectives = networks.network("mnmt_attn", dropout=0.0), Objectives(flags, 10)
     stream = BatchStream(mixture_of(store, 10, **flags), BatchLimits(60, None), 1)
-    batches = next(Feed(stream, 6, objectives, network.device))
+    batches = next(Feed(stream, 6, objectives.prepare, network.device))
     updater = Updater(network, Loss(0.1, objectives), pass_tokens=pass_tokens)
     return network, batches, updater.update(batches, list).read()
 
@@ -60,13 +58,13 @@ def test_an_extra_loss_counts_for_each_token_and_logs_weighted_means(pass_tokens
             return self.pull * tokens * network.embedding("de").sum()
 
     without, _, figures = update(store, pass_tokens)
-    assert figures.readings == {}
+    assert figures.reported == {}
     network, batches, with_pull = update(store, pass_tokens, pull=2.0)
     torch.testing.assert_close(network.embedding("de").grad, without.embedding("de").grad + 2)
     assert with_pull.tallies == figures.tallies
     tokens = sum(batch.tokens for batch in batches)
     mean = sum(len(batch.target) * batch.tokens for batch in batches) / tokens
-    assert with_pull.readings == {"pull_down_lines": pytest.approx((mean, tokens))}
+    assert with_pull.reported == {"pull_down_lines": pytest.approx((mean, tokens))}
 
 
 @pytest.mark.parametrize("step", ["prepare", "synthesise"])
@@ -85,7 +83,7 @@ def test_only_its_own_batches_are_changed_and_their_tokens_counted_again(step, s
         int((batch.target != PAD).sum()) for batch in batches if batch.lesson.kind != "short"
     )
     assert len(own) == 3
-    assert sum(x.tokens for x in figures.tallies) == others + sum(2 * len(b.target) for b in own)
+    assert sum(x.ntokens for x in figures.tallies) == others + sum(2 * len(b.target) for b in own)
     assert Objectives({"short": True}).remedies == ["--short"]
 
 

@@ -13,11 +13,10 @@ from fairseq_mnmt.data.stream import BatchLimits, BatchStream
 from fairseq_mnmt.data.vocabulary import BOS
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.languages import Direction
-from fairseq_mnmt.training.batch import read_draw
-from fairseq_mnmt.training.feed import Feed
+from fairseq_mnmt.training import remedies
+from fairseq_mnmt.training.batch import Feed, read_draw
 from fairseq_mnmt.training.loss import Loss
-from fairseq_mnmt.training.objectives import synthetic
-from fairseq_mnmt.training.objectives.chosen import Objectives
+from fairseq_mnmt.training.objectives import Objectives
 from fairseq_mnmt.training.update import Updater
 
 BOTH = {"back_translate": 0.4, "forward_translate": 0.4, "synthetic_start": 0}
@@ -33,11 +32,11 @@ def figures_and_searches(store, pool, pass_tokens, monkeypatch):
     """Of updates that leave the weights as they are."""
     flags, network, searched = BOTH | {"synthetic_pool": pool}, networks.network("mnmt_attn"), []
     stream = BatchStream(mixture_of(store, UPDATES, **flags), BatchLimits(60, None), 1)
-    objectives, greedy = Objectives(flags, UPDATES), synthetic.greedy
-    feed = Feed(stream, 4, objectives, network.device)
+    objectives, greedy = Objectives(flags, UPDATES), remedies.greedy
+    feed = Feed(stream, 4, objectives.prepare, network.device)
     updater, tallies = Updater(network, Loss(0.1, objectives), pass_tokens=pass_tokens), []
     with monkeypatch.context() as patch, torch.no_grad():
-        patch.setattr(synthetic, "greedy", lambda *x: searched.append(x[1].numel()) or greedy(*x))
+        patch.setattr(remedies, "greedy", lambda *x: searched.append(x[1].numel()) or greedy(*x))
         for _ in range(UPDATES):
             updater.translate_ahead(feed, UPDATES)
             tallies += updater.update(next(feed), list).read().tallies
@@ -55,7 +54,7 @@ def test_a_pool_gives_the_same_pairs_in_fewer_searches(store, pass_tokens, monke
 def test_a_pool_is_not_used_for_other_lines(store):
     def feed(tokens):
         stream = BatchStream(mixture_of(store, UPDATES, **flags), BatchLimits(tokens, None), 1)
-        return Feed(stream, 4, objectives, network.device)
+        return Feed(stream, 4, objectives.prepare, network.device)
 
     flags, network = BOTH | {"synthetic_pool": 4}, networks.network("mnmt_emb")
     objectives = Objectives(flags, UPDATES)

@@ -14,14 +14,13 @@ from fairseq_mnmt.data.stream import BatchLimits, BatchStream
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.languages import Direction
 from fairseq_mnmt.models.backbones import attention, lstm, transformer
-from fairseq_mnmt.training import cross_entropy, muon
-from fairseq_mnmt.training.batch import Batch
-from fairseq_mnmt.training.feed import Feed
+from fairseq_mnmt.training import loss as loss_module
+from fairseq_mnmt.training import muon
+from fairseq_mnmt.training.batch import Batch, Feed
 from fairseq_mnmt.training.loss import Loss
-from fairseq_mnmt.training.objectives.chosen import Objectives
-from fairseq_mnmt.training.outputs import allow_seen_outputs
-from fairseq_mnmt.training.passes import cut_into_passes
-from fairseq_mnmt.training.update import Updater
+from fairseq_mnmt.training.objectives import Objectives
+from fairseq_mnmt.training.remedies import allow_seen_outputs
+from fairseq_mnmt.training.update import Updater, cut_into_passes
 
 ALONE, TOGETHER = 1, 10**6  # tokens in a pass
 REMEDIES = {"autoencode": 0.2, "back_translate": 0.2, "forward_translate": 0.2}
@@ -38,7 +37,7 @@ def store(tmp_path_factory):
 def feed(store, count=8, **options):
     flags = options | {"synthetic_start": 0, "autoencode_noise": 0.2 * ("autoencode" in options)}
     stream = BatchStream(mixture_of(store, 10, **flags), BatchLimits(60, None), 1)
-    return Feed(stream, count, Objectives(flags, 10), torch.device("cpu"))
+    return Feed(stream, count, Objectives(flags, 10).prepare, torch.device("cpu"))
 
 
 def restricted(store, arch, **options):
@@ -81,13 +80,13 @@ class Operations(TorchDispatchMode):
 )
 def test_gradients_and_losses_equal_those_of_separate_mini_batches(arch, options, store):
     network = restricted(store, arch, dropout=0.2, **options)
-    (ours, (norm, tallies, readings)), (theirs, (_, expected, read_apart)) = (
+    (ours, (norm, tallies, reported)), (theirs, (_, expected, read_apart)) = (
         gradients(network, next(feed(store, **REMEDIES)), size) for size in (TOGETHER, ALONE)
     )
     torch.testing.assert_close(ours, theirs, atol=1e-6, rtol=1e-5)
     assert [x[:3] for x in tallies] == [x[:3] for x in expected]
     assert [x[3:] for x in tallies] == [pytest.approx(x[3:], rel=1e-5) for x in expected]
-    assert readings["alignment_loss"] == pytest.approx(read_apart["alignment_loss"], rel=1e-5)
+    assert reported["alignment_loss"] == pytest.approx(read_apart["alignment_loss"], rel=1e-5)
     flat = torch.cat([grad.flatten() for grad in theirs.values() if grad is not None])
     assert norm == pytest.approx(float(flat.double().norm()), rel=1e-5)
 
@@ -129,7 +128,7 @@ def test_spare_rows_change_nothing(arch, longest, store, monkeypatch):
     monkeypatch.setattr(attention, "LONGEST", longest)
     with Operations() as exact:
         expected, figures = gradients(network, next(feed(store, **REMEDIES)), TOGETHER)
-    for module in (transformer, cross_entropy):
+    for module in (transformer, loss_module):
         monkeypatch.setattr(module, "row_multiple", lambda _: 64)
     with Operations() as rounded:
         ours, our_figures = gradients(network, next(feed(store, **REMEDIES)), TOGETHER)
@@ -211,8 +210,8 @@ def test_a_pass_stays_within_its_tokens(tokens, store):
 def test_without_memory_for_a_pass_it_goes_on_with_shorter_ones(store, caplog):
     def within(tokens):
         class Limited(Loss):
-            def __call__(self, network, batches, readings):
-                found = super().__call__(network, batches, readings)
+            def __call__(self, network, batches, reported):
+                found = super().__call__(network, batches, reported)
                 if sum(batch.size for batch in batches) > tokens:
                     raise torch.OutOfMemoryError
                 return found

@@ -25,10 +25,10 @@ from fairseq_mnmt.tasks.generating.output import Output, Setting
 from fairseq_mnmt.tasks.generating.scorers import PIVOT, ROUND_TRIP
 from fairseq_mnmt.tasks.generating.text import Ledger
 from fairseq_mnmt.tasks.patches.generation import read_interactive_input_with
-from fairseq_mnmt.tasks.training.iterators import Sample
 
 logger = logging.getLogger(__name__)
 
+Sample = dict[str, Any]
 _SAMPLE_LINES = 4096  # Translated before any is printed. The engine cuts them into batches.
 
 

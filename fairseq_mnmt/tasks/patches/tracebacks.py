@@ -12,7 +12,6 @@ from dataclasses import dataclass, field
 from types import TracebackType
 
 from fairseq_mnmt.errors import MnmtError
-from fairseq_mnmt.tasks.patches.signals import exit_status
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _STDOUT = "standard output"
@@ -56,7 +55,7 @@ def hide_for_bad_input() -> None:
     def hook(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
         if isinstance(error, BrokenPipeError):  # The reader, such as `head`, has left.
             _discard_output()
-            sys.exit(exit_status(signal.SIGPIPE))
+            sys.exit(128 + signal.SIGPIPE)
         if explain(error) is None:
             previous(kind, error, trace)
             return

@@ -12,9 +12,9 @@ from fairseq_mnmt.checkpoints.save_dir import checkpoint_of
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.flags import spell
 from fairseq_mnmt.models.schemes import SCHEMES
-from fairseq_mnmt.tasks.patches import loading, workers
+from fairseq_mnmt.tasks import launch
+from fairseq_mnmt.tasks.resuming import DEFAULT_RESTORE_FILE, RESETS, Start
 from fairseq_mnmt.tasks.training import limits
-from fairseq_mnmt.tasks.training.lineage import DEFAULT_RESTORE_FILE, RESETS, Origin
 
 logger = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ def defaults(args: Namespace) -> dict[str, Any]:
         values |= _CPU_DEFAULTS
     values["maximize_best_checkpoint_metric"] = args.best_checkpoint_metric.startswith("bleu")
     _check_one_origin(args)
-    if origin := Origin.find(args):
+    if origin := Start.find(args):
         values |= origin.model_flags(args.arch)
     elif args.arch is None:
         raise MnmtError("Choose an architecture, such as --arch mnmt_attn.")
@@ -113,7 +113,7 @@ def _check_workers(args: Namespace) -> None:
     # With an address or a port, the workers may be on several machines.
     is_local = not (args.distributed_init_method or args.distributed_port > 0)
     here = args.distributed_world_size if is_local else 1
-    wanted = int(args.device_id) + 1 if workers.is_launched() else here
+    wanted = int(args.device_id) + 1 if launch.is_launched() else here
     if wanted > (gpus := torch.cuda.device_count()):
         raise MnmtError(
             f"This machine has {gpus} GPUs, too few for {wanted} workers. Lower "
@@ -124,13 +124,12 @@ def _check_workers(args: Namespace) -> None:
 def _check_validation(args: Namespace) -> None:
     if not args.path:
         raise MnmtError("Name the model with --path.")
-    if args.distributed_world_size > 1 or workers.is_launched():
+    if args.distributed_world_size > 1 or launch.is_launched():
         raise MnmtError("With --task mnmt, fairseq-validate takes only one worker.")
     _use_autocast(args)
     limits.check_values(args)
     args.path = str(checkpoint_of(args.path))
     Checkpoint.load(args.path)  # fairseq's own check for a missing file ends in a traceback.
-    loading.screen_checkpoints(Checkpoint.load)
 
 
 def _is_training(args: Namespace) -> bool:

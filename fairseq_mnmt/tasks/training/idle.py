@@ -7,9 +7,10 @@ from typing import Any
 from fairseq_mnmt.data.mixture import Mixture, MixtureOptions
 from fairseq_mnmt.data.store import Store
 from fairseq_mnmt.flags import spell, warn_ignored
-from fairseq_mnmt.tasks.patches import tracebacks, workers
+from fairseq_mnmt.tasks import launch
+from fairseq_mnmt.tasks.patches import tracebacks
+from fairseq_mnmt.tasks.resuming import RESETS
 from fairseq_mnmt.tasks.training.flags import has_gpu
-from fairseq_mnmt.tasks.training.lineage import RESETS
 
 _OF_VALIDATION = """
     valid_subset valid_lines valid_zero_shot validate_interval_updates max_tokens_valid
@@ -67,6 +68,6 @@ def _rules(args: Namespace) -> Iterator[tuple[bool, str, str]]:
     is_single = args.update_freq[0] == 1 and not (is_translating and args.synthetic_pool > 1)
     yield is_single, "pass_tokens", "an update has one mini-batch; see --update-freq"
     yield not has_gpu(args), "empty_cache_freq", "no GPU is used"
-    is_joining = workers.is_launched() or args.distributed_init_method or args.distributed_port > 0
+    is_joining = launch.is_launched() or args.distributed_init_method or args.distributed_port > 0
     is_alone = args.distributed_world_size == 1 and not is_joining
     yield is_alone, "bucket_cap_mb", "there is one worker"

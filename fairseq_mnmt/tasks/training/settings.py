@@ -14,9 +14,8 @@ from fairseq_mnmt.tasks.command_line.catalogue import KnownFlag, Part
 from fairseq_mnmt.tasks.command_line.config_file import PATHS
 from fairseq_mnmt.tasks.command_line.effects import COMMANDS_OF, why_ignored
 from fairseq_mnmt.tasks.command_line.words import typed_in
-from fairseq_mnmt.tasks.training.changes import plain
+from fairseq_mnmt.tasks.resuming import DEFAULT_RESTORE_FILE, plain
 from fairseq_mnmt.tasks.training.flags import FAIRSEQ_PRECISIONS
-from fairseq_mnmt.tasks.training.lineage import DEFAULT_RESTORE_FILE
 
 logger = logging.getLogger(__name__)
 

@@ -1,55 +1,75 @@
-"""The checkpoint that a training run starts from, and what the run inherits from it."""
+"""The checkpoint that a run starts from: which it is, what it passes on, and what may differ."""
 
-import hashlib
 import logging
 import sys
 import uuid
+from argparse import Namespace
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from omegaconf import DictConfig
+from omegaconf import OmegaConf
 
 from fairseq_mnmt.checkpoints import derived
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint, fingerprint
 from fairseq_mnmt.checkpoints.save_dir import RunFolder, checkpoint_of
 from fairseq_mnmt.data.card import ModelCard
-from fairseq_mnmt.data.mixture import Mixture
 from fairseq_mnmt.data.store import Store
 from fairseq_mnmt.errors import MnmtError, listed
 from fairseq_mnmt.flags import spell
 from fairseq_mnmt.languages import languages_of
 from fairseq_mnmt.models.network import Network
 from fairseq_mnmt.models.options import ModelOptions, affects_only_training
-from fairseq_mnmt.tasks.patches.trainer import Start
-from fairseq_mnmt.tasks.training import changes
+from fairseq_mnmt.stored import checksum
 
 logger = logging.getLogger(__name__)
 
 DEFAULT_RESTORE_FILE = "checkpoint_last.pt"
 RESETS = ("reset_optimizer", "reset_lr_scheduler", "reset_dataloader", "reset_meters")
+# All flags of these parts shape the model, so that a plugin's count too, but for a few.
+_PARTS = ("model", "task", "criterion", "optimizer", "lr_scheduler")
+_NOT_SHAPING = {
+    *("_name", "data", "preset", "path", "source_lang", "target_lang", "pivot_lang", "directions"),
+    *("save_dir", "save_interval_updates", "restore_file", "finetune_from_model", "update_freq"),
+    *("pass_tokens", "checkpoint_activations", "valid_lines", "valid_zero_shot", "tpu"),
+}
+_GENERAL = {
+    "common": ("seed",),
+    "optimization": ("lr", "max_update", "stop_time_hours", "clip_norm"),
+    "dataset": ("max_tokens", "batch_size"),
+    "checkpoint": ("patience", "optimizer_overrides"),
+}
+
+
+class Differences(NamedTuple):
+    """Between a command and the run that it resumes."""
+
+    all: list[str]  # each as in '--lr 0.003, not 0.001'
+    has_same_text: bool
+    has_same_scores: bool
 
 
 @dataclass(frozen=True)
-class Origin:
-    """fairseq loads such a checkpoint without a look at its languages or its vocabulary."""
-
+class Start:
     checkpoint: Checkpoint
     resets: frozenset[str] = frozenset()  # those of RESETS that apply
 
     @property
     def is_resumed(self) -> bool:
-        """Or else fine-tuned: without the optimizer, fairseq counts updates from 0."""
+        """Or else fine-tuned, which counts updates from 0."""
         return "reset_optimizer" not in self.resets
 
     @classmethod
-    def find(cls, flags: Any) -> "Origin | None":
-        """The checkpoint to load, given fairseq's parsed flags or any part of its configuration."""
-        if isinstance(flags, DictConfig):
-            flags = _whole(flags).checkpoint
-        folder = _folder_of(flags)
-        if own := _saved_by_this_command(folder):
+    def find(cls, flags: Any) -> "Start | None":
+        """Given fairseq's parsed flags, or the group of its configuration for checkpoints."""
+        folder = RunFolder(Path(flags.save_dir), flags.checkpoint_suffix)
+        # A requeued job must go on, though its command says --restore-file or --reset-optimizer.
+        own = None
+        with suppress(MnmtError):  # A kill in its first save may have left it no last checkpoint.
+            own = Checkpoint.load(folder.last) if folder.last.exists() else folder.newest()
+        if own and own.run.get("command") == _command():
             return cls(own)._of_same_base(flags)
 
         resets = frozenset(name for name in RESETS if getattr(flags, name))
@@ -57,21 +77,21 @@ class Origin:
             # As fairseq has it.
             suffixed = Path(flags.restore_file.replace(".pt", f"{folder.suffix}.pt"))
             path = suffixed if suffixed.exists() else flags.restore_file
-            origin = cls(Checkpoint.load(path), resets)
+            start = cls(Checkpoint.load(path), resets)
         elif folder.last.is_file():
-            origin = cls(Checkpoint.load(folder.last), resets)._of_same_base(flags)
+            start = cls(Checkpoint.load(folder.last), resets)._of_same_base(flags)
         elif flags.continue_once:
-            origin = cls(Checkpoint.load(flags.continue_once), resets)
+            start = cls(Checkpoint.load(flags.continue_once), resets)
         elif flags.finetune_from_model:
             base = checkpoint_of(flags.finetune_from_model)
-            origin = cls(Checkpoint.load(base), frozenset(RESETS))
+            start = cls(Checkpoint.load(base), frozenset(RESETS))
         else:
-            origin = None
+            start = None
         if not flags.no_save:
-            _check_nothing_is_overwritten(folder, origin)
-        return origin
+            _check_nothing_is_overwritten(folder, start)
+        return start
 
-    def _of_same_base(self, flags: Any) -> "Origin":
+    def _of_same_base(self, flags: Any) -> "Start":
         """A run that is resumed under --finetune-from-model must have begun with that model."""
         if not (given := flags.finetune_from_model):
             return self
@@ -98,13 +118,11 @@ class Origin:
     def _may_change_scheme(self) -> bool:
         return not self.is_resumed and derived.is_shared(self.checkpoint)
 
-    def changes_scheme(self, network: Network) -> bool:
-        return bool(self.checkpoint.differing_flag(network.arch, vars(network.options)))
-
-    def adopt(self, network: Network) -> None:
-        """Refuse flags that change what the weights mean. Fill a network of another scheme."""
+    def fill(self, network: Network) -> None:
+        """Give it the weights, or their function. Refuse flags that change what they mean."""
         options = vars(network.options)
         if not (difference := self.checkpoint.differing_flag(network.arch, options)):
+            self.checkpoint.fill(network)
             return
         if self._may_change_scheme:
             inherited = derived.inherited_options(self.checkpoint, network.arch)
@@ -144,49 +162,35 @@ class Origin:
             pretrained=old.pretrained,
         )
 
-    def start(self, run: dict[str, Any], cfg: DictConfig) -> Start:
-        """What the trainer is to take from the checkpoint, given `describe_run` and all flags."""
-        checkpoint, path = self.checkpoint, self.checkpoint.path
-        if not self.is_resumed:
-            return Start(path, optimizer=False, schedule=False, stream=False, scores=False)
-        if checkpoint.is_derived:
+    def differences(self, run: dict[str, Any], cfg: Any) -> Differences:
+        """Given `describe_run` and all flags. Those that rule out resuming are errors."""
+        if self.checkpoint.is_derived:
             raise self._cannot_resume("was made from other checkpoints, so it holds no run")
         other_data = self._other_data(run, cfg.common.seed)
         if other_data and not cfg.checkpoint.reset_dataloader:
-            raise self._refusal(
-                f"is a run with {other_data}", "To go on all the same, add --reset-dataloader"
-            )
-        self._check_same_optimizer(cfg)
-        same_scores = changes.scores_compare(checkpoint, cfg, run["validation"])
-        changed = list(changes.changed_flags(checkpoint, cfg))
-        changed += [other_data] if other_data and other_data not in changed else []
-        changed += [] if same_scores else ["another validation set or score"]
-        if changed:
-            logger.info("%s is a run with %s", path, "; ".join(changed))
-        folder = _folder_of(cfg.checkpoint)
-        keeps_scores = same_scores and "reset_meters" not in self.resets
-        return Start(
-            path,
-            optimizer=True,
-            schedule="reset_lr_scheduler" not in self.resets,
-            stream="reset_dataloader" not in self.resets and not other_data,
-            scores=keeps_scores,
-            tidying=None if cfg.checkpoint.no_save else folder.plan(checkpoint, keeps_scores),
-            refusal_if_finished=self._refusal_if_finished(changed, folder),
-        )
+            remedy = "To go on all the same, add --reset-dataloader"
+            raise self._refusal(f"is a run with {other_data}", remedy)
+        # An optimizer's state is a list with an entry for each trained parameter.
+        for flag in ("optimizer", "lr_scheduler", "train_only"):
+            group, name = ("task", flag) if flag == "train_only" else (flag, "_name")
+            before, now = self._saved(group, name), getattr(cfg[group], name)
+            if before != now and f"reset_{flag}" not in self.resets:
+                raise self._cannot_resume(f"is a run with {spell(flag)} '{before}', not '{now}'")
+        same_scores = self._scores_compare(cfg, run["validation"])
+        other_scores = None if same_scores else "another validation set or score"
+        found = dict.fromkeys(filter(None, [*self._other_flags(cfg), other_data, other_scores]))
+        return Differences(list(found), not other_data, same_scores)
 
-    def _refusal_if_finished(self, changed: list[str], folder: RunFolder) -> str | None:
-        """Success must mean that the folder holds the model that the command describes."""
+    def check_is_result(self, changed: str, folder: RunFolder) -> None:
+        """For an ended run. Success must mean that the folder holds this command's model."""
         ended = f"{self.checkpoint.path} is a run that ends at update {self.checkpoint.updates:,}"
         further = "raise the limit that ends it: --max-update, --patience or --stop-time-hours."
         if changed:
-            return (
-                f"{ended}, with {'; '.join(changed)}. For a new run, give another --save-dir. To "
-                f"train this one further, {further}"
-            )
+            remedy = f"For a new run, give another --save-dir. To train this one further, {further}"
+            raise MnmtError(f"{ended}, with {changed}. {remedy}")
         if not folder.holds(self.checkpoint.path):
-            return f"{ended}, so nothing would be saved in {folder.path}. To go on, {further}"
-        return None
+            remedy = f"To go on, {further}"
+            raise MnmtError(f"{ended}, so nothing would be saved in {folder.path}. {remedy}")
 
     def _other_data(self, now: dict[str, Any], seed: int) -> str | None:
         """What keeps the run from reading on where it stopped."""
@@ -204,15 +208,25 @@ class Origin:
             return f"--seed {self.checkpoint.seed}, not {seed}"
         return None
 
-    def _check_same_optimizer(self, cfg: DictConfig) -> None:
-        """Its state is a list with an entry for each trained parameter."""
-        for flag, before, now in [
-            ("optimizer", self._saved("optimizer", "_name"), cfg.optimizer._name),
-            ("lr_scheduler", self._saved("lr_scheduler", "_name"), cfg.lr_scheduler._name),
-            ("train_only", self._saved("task", "train_only"), cfg.task.train_only),
-        ]:
-            if before != now and f"reset_{flag}" not in self.resets:
-                raise self._cannot_resume(f"is a run with {spell(flag)} '{before}', not '{now}'")
+    def _other_flags(self, cfg: Any) -> Iterator[str]:
+        """Those that would have given other weights."""
+        before, now = _shaping_flags(self.checkpoint.state["cfg"]), _shaping_flags(cfg)
+        if cfg.optimization.max_update == self.checkpoint.updates:  # It is to end where it stands.
+            del now["--max-update"]
+        for flag, value in now.items():
+            if flag in before and _shown(before[flag]) != _shown(value) and before[flag] != value:
+                yield f"{flag} {_shown(before[flag])}, not {_shown(value)}"
+
+    def _scores_compare(self, cfg: Any, validation: str) -> bool:
+        """Whether a score of this command means what one of the checkpoint's run did."""
+        flags = [("checkpoint", f"{x}best_checkpoint_metric") for x in ("", "maximize_")]
+        if cfg.checkpoint.best_checkpoint_metric.startswith("loss"):
+            flags.append(("criterion", "label_smoothing"))
+        if "validation" not in self.checkpoint.run:  # Then only its flags tell.
+            flags += [("dataset", "valid_subset"), ("dataset", "disable_validation")]
+            flags.append(("task", "valid_lines"))
+        is_same_text = self.checkpoint.run.get("validation", validation) == validation
+        return is_same_text and all(self._saved(*flag) == cfg[flag[0]][flag[1]] for flag in flags)
 
     def _saved(self, group: str, flag: str) -> Any:
         return self.checkpoint.state["cfg"].get(group, {}).get(flag)
@@ -228,72 +242,40 @@ class Origin:
         )
 
 
-def start_of(task: Any) -> Start | None:
-    """What a training task is to load, unless its network has its first weights already."""
-    if not task.origin or task.origin.changes_scheme(task.network):
-        return None
-    return task.origin.start(task.run, _whole(task.cfg))
-
-
-def describe_run(task: Any) -> dict[str, Any]:
+def describe_run(task: Any, cfg: Any) -> dict[str, Any]:
     """What a resumed run is compared with. The card will not do: it has what ancestors learned."""
-    cfg, origin = _whole(task.cfg), task.origin
-    if origin and origin.is_resumed:
-        birth = {name: origin.checkpoint.run.get(name) for name in ("id", "base")}
+    start, mixture, store = task.start, task.mixture, task.store
+    if start and start.is_resumed:
+        birth = {name: start.checkpoint.run.get(name) for name in ("id", "base")}
     else:
-        birth = {
-            "id": uuid.uuid4().hex,
-            "base": origin and fingerprint(origin.checkpoint.path),
-        }
+        birth = {"id": uuid.uuid4().hex, "base": start and fingerprint(start.checkpoint.path)}
+    table_of = {id(x): n for n, table in enumerate(store.tables) for x in table.columns.values()}
+
+    def text_of(sides: Any) -> str:
+        return " ".join(store.table_checksum(table_of[id(x)]) for x in sides if id(x) in table_of)
+
     # Only the first subset decides on the best checkpoint, and its means leave zero-shot out.
-    bitexts = task.datasets.get(cfg.dataset.valid_subset.split(",")[0], {})
+    valid = getattr(task.datasets.get(cfg.dataset.valid_subset.split(",")[0]), "bitexts", {})
     if cfg.checkpoint.best_checkpoint_metric in ("loss", "nll_loss", "bleu"):
-        bitexts = {d: bitext for d, bitext in bitexts.items() if d in task.card.supervised}
-    return {
-        **birth,
+        valid = {d: bitext for d, bitext in valid.items() if d in task.card.supervised}
+    rows = [(str(d), *(checksum([repr(list(x))]) for x in sides)) for d, sides in valid.items()]
+    return birth | {
         "command": _command(),
-        **_data_of(task.mixture),
-        "text": changes.text_checksums(task.mixture, task.store),
-        "validation": changes.validation_checksum(bitexts, task.cfg.valid_lines),
-    }
-
-
-def _whole(part: DictConfig) -> Any:
-    """fairseq hands a task only its own part of the configuration."""
-    return part._get_root()
-
-
-def _data_of(mixture: Mixture) -> dict[str, Any]:
-    return {
         "languages": list(languages_of(lesson.direction for lesson in mixture.lessons)),
         "directions": dict(sorted((str(d), len(x.source)) for d, x in mixture.parallel.items())),
+        "text": {lesson.name: text_of(lesson.bitext) for lesson in mixture.lessons},
+        "validation": checksum([repr(sorted(rows))]),
     }
-
-
-def _folder_of(flags: Any) -> RunFolder:
-    return RunFolder(Path(flags.save_dir), flags.checkpoint_suffix)
 
 
 def _command() -> str:
-    return hashlib.sha256(repr(sys.argv[1:]).encode()).hexdigest()
+    return checksum([repr(sys.argv[1:])])
 
 
-def _saved_by_this_command(folder: RunFolder) -> Checkpoint | None:
-    """A requeued job must go on, though its command says --restore-file or --reset-optimizer.
-
-    A kill in its first save may have left it no last checkpoint.
-    """
-    with suppress(MnmtError):
-        checkpoint = Checkpoint.load(folder.last) if folder.last.exists() else folder.newest()
-        if checkpoint and checkpoint.run.get("command") == _command():
-            return checkpoint
-    return None
-
-
-def _check_nothing_is_overwritten(folder: RunFolder, origin: Origin | None) -> None:
+def _check_nothing_is_overwritten(folder: RunFolder, start: Start | None) -> None:
     """Only the run that a folder holds may save there."""
     files = folder.files()
-    if not files or (origin and origin.is_resumed and folder.holds(origin.checkpoint.path)):
+    if not files or (start and start.is_resumed and folder.holds(start.checkpoint.path)):
         return
     remedy = "Give another --save-dir"
     if folder.last in files:
@@ -305,3 +287,31 @@ def _check_nothing_is_overwritten(folder: RunFolder, origin: Origin | None) -> N
         f"{folder.path} holds another run, which this one would overwrite: "
         f"{listed(path.name for path in files)}. {remedy}."
     )
+
+
+def plain(group: Any) -> Any:
+    """A group of flags as a dictionary. Older parts, such as sgd, have a Namespace for a config."""
+    if isinstance(group, Namespace):
+        return vars(group)
+    if OmegaConf.is_config(group):
+        return OmegaConf.to_container(group, resolve=True, enum_to_str=True)
+    return group
+
+
+def _shaping_flags(cfg: Any) -> dict[str, Any]:
+    flags = {name: x for part in _PARTS for name, x in plain(cfg[part]).items()}
+    # The Namespace of an older part has the whole command line in it.
+    others = [cfg[x] for x in cfg if x not in _PARTS and isinstance(cfg[x], Mapping)]
+    left_out = _NOT_SHAPING.union(*others)
+    flags = {name: x for name, x in flags.items() if name not in left_out}
+    flags |= {name: plain(cfg[group])[name] for group, names in _GENERAL.items() for name in names}
+    flags["lr_scheduler"] = plain(cfg["lr_scheduler"])["_name"]
+    batches = cfg["optimization"]["update_freq"][0]
+    batches *= cfg["distributed_training"]["distributed_world_size"]
+    return {spell(name): x for name, x in flags.items()} | {"workers times --update-freq": batches}
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return ",".join(map(_shown, value))
+    return "unset" if value in (None, "") else str(value)

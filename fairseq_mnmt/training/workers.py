@@ -1,7 +1,7 @@
 """What the workers of a job do together. Every worker must make the same calls in turn.
 
 None of fairseq's wrappers will do. torch's DistributedDataParallel acts only around the model's
-`forward`, which is never called. `legacy_ddp` gives an idle language a zero gradient, and momentum
+`forward`, which a pass skips. `legacy_ddp` gives an idle language a zero gradient, and momentum
 then moves it.
 """
 
@@ -21,13 +21,11 @@ Value = TypeVar("Value")
 class Workers:
     """By default, one that works alone."""
 
+    count: int = 1
+    rank: int = 0
     device_group: Any = None  # carries tensors between the devices
     host_group: Any = None  # carries Python's values, without a wait for any device
     bucket_bytes: int = 0
-
-    @property
-    def count(self) -> int:
-        return distributed.get_world_size(self.device_group) if self.device_group else 1
 
     def gather(self, value: Value) -> list[Value]:
         """Each worker's value. It returns when all have come this far."""
@@ -87,9 +85,8 @@ class GradientSum:
             bucket = self._buckets.popleft()
             grads = [torch.zeros_like(p) if p.grad is None else p.grad for p in bucket]
             flat = torch.cat([grad.flatten() for grad in grads])
-            for parameter, part in zip(
-                bucket, flat.split([p.numel() for p in bucket]), strict=True
-            ):
+            parts = flat.split([p.numel() for p in bucket])
+            for parameter, part in zip(bucket, parts, strict=True):
                 parameter.grad = part.view_as(parameter)
             self._sent.append(distributed.all_reduce(flat, group=self._group, async_op=True))
 

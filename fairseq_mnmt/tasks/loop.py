@@ -1,0 +1,447 @@
+"""What `fairseq-train` and `fairseq-validate` hand over to. `MnmtTrainer.fit` is the loop."""
+
+import ast
+import logging
+import math
+import sys
+import time
+from collections.abc import Callable
+from contextlib import nullcontext
+from copy import deepcopy
+from dataclasses import asdict
+from pathlib import Path
+from signal import SIGINT, Signals
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import torch
+from fairseq import checkpoint_utils, tasks, utils
+from fairseq.dataclass.initialize import add_defaults
+from fairseq.dataclass.utils import merge_with_parent, overwrite_args_by_name
+from fairseq.logging import metrics
+from fairseq.trainer import Trainer
+from omegaconf import OmegaConf
+
+from fairseq_mnmt.checkpoints.checkpoint import Checkpoint, write_state
+from fairseq_mnmt.checkpoints.save_dir import RunFolder, copy_checkpoint
+from fairseq_mnmt.data.card import format_budget
+from fairseq_mnmt.data.mixture import format_chances
+from fairseq_mnmt.data.stream import BatchLimits
+from fairseq_mnmt.errors import MnmtError, check_choice
+from fairseq_mnmt.tasks import launch
+from fairseq_mnmt.tasks.config import CrossEntropyConfig, task_config
+from fairseq_mnmt.tasks.health import Guard, Health
+from fairseq_mnmt.tasks.log import RunLog, logging_run
+from fairseq_mnmt.tasks.parts import Trapezoid
+from fairseq_mnmt.tasks.resuming import Start, describe_run, plain
+from fairseq_mnmt.tasks.training import idle
+from fairseq_mnmt.tasks.training.settings import write_settings
+from fairseq_mnmt.training import hardware, validation
+from fairseq_mnmt.training.batch import Batch
+from fairseq_mnmt.training.update import Figures, Updater
+from fairseq_mnmt.training.workers import Workers
+
+logger = logging.getLogger(__name__)
+
+
+def hand_over(call_main: Callable[..., None], cfg: Any, main: Any, **kwargs: Any) -> None:
+    """In place of fairseq's `call_main`. Other tasks and commands keep their own `main`."""
+    # Under `python -m`, only its spec has the script's name.
+    script = getattr(getattr(main, "__globals__", {}).get("__spec__"), "name", None)
+    is_ours = getattr(cfg.task, "_name", None) == "mnmt"
+    if is_ours and script == "fairseq_cli.train":
+        launch.on_each_worker(call_main, cfg, train)
+    else:
+        call_main(cfg, validate if is_ours and script == "fairseq_cli.validate" else main, **kwargs)
+
+
+def train(cfg: Any) -> None:
+    add_defaults(cfg)
+    folder = RunFolder(Path(cfg.checkpoint.save_dir), cfg.checkpoint.checkpoint_suffix)
+    with (
+        logging_run(cfg, is_training=True) as log,
+        launch.joining(cfg.distributed_training) as workers,
+        folder.claimed() if workers.rank == 0 else nullcontext(),
+    ):
+        began = time.monotonic()
+        try:
+            trainer = MnmtTrainer(cfg, workers, folder, log)
+            if trainer.is_finished:
+                logger.info("nothing to do: this run ended at update %d", trainer.updates)
+                return
+            trainer.begin()
+        except KeyboardInterrupt:  # Before the first update, so there is nothing to save.
+            sys.exit(launch.SIGNALLED + SIGINT)
+        trainer.fit()
+        logger.info("done training in %.1f seconds", time.monotonic() - began)
+
+
+class MnmtTrainer(Trainer):
+    """fairseq's trainer holds the optimizer and the schedule, and lays out a checkpoint."""
+
+    use_distributed_wrapper = False  # See training/workers.py.
+    is_finished = False  # before this command began
+    _was_interrupted = False  # by a signal, before the validation and the save that were due
+    _saved_health: Health | None = None
+    _best: float | None = None  # of the scores that came with a save
+    _patience: dict[str, Any]  # the best of all scores, and how many have come since
+
+    def fit(self) -> None:
+        seconds_left = self._time_limit - self.cumulative_training_time()
+        with (
+            launch.catching(self._signals.append),
+            self.log.training(self.updates, seconds_left) as log_update,
+        ):
+            is_over = False
+            while not is_over:
+                if not self._was_interrupted:  # If it was, the rest of that round is still to do.
+                    batches = next(self.stream.feed)
+                    figures = self.update(batches)
+                    self.guard.check_update(figures)
+                    log_update()
+                self._was_interrupted = False
+                self.stop_if_signalled()
+
+                is_over = self._has_reached_limit()
+                validates, saves = self._is_due(is_over)
+                if (validates or saves) and self.guard.allows_saving(is_last_chance=is_over):
+                    score = self.validate() if validates else None
+                    is_over |= self._loses_patience(score)
+                    if saves or is_over:
+                        self.save(score)
+
+    def update(self, batches: list[Batch]) -> Figures:
+        """fairseq's `train_step` takes mini-batches one by one, and often waits for the device."""
+        self._set_seed()
+        with metrics.aggregate("train"), metrics.aggregate("train_inner"):
+            metrics.log_start_time("train_wall", priority=800, round=0)
+            outcome = self.updater.update(batches, self.optimizer.step)
+            self.updater.translate_ahead(self.stream.feed, self.cfg.optimization.max_update)
+            self.stream.feed.read_ahead()
+            figures = outcome.read()
+            self.set_num_updates(self.updates + 1)
+            self._record(figures)
+            metrics.log_stop_time("train_wall")
+        return figures
+
+    def _record(self, figures: Figures) -> None:
+        self.task.reduce_metrics([tally._asdict() for tally in figures.tallies], self.criterion)
+        for key, (mean, weight) in figures.reported.items():
+            metrics.log_scalar(key, mean, weight, round=3)
+        metrics.log_speed("ups", 1.0, priority=100, round=2)
+        metrics.log_scalar("gnorm", figures.norm, priority=400, round=3)
+        if (limit := self.cfg.optimization.clip_norm) > 0:
+            metrics.log_scalar("clip", 100.0 * (figures.norm > limit), priority=500, round=1)
+        if self.cuda:
+            free = self.cuda_env.total_memory_in_GB - torch.cuda.max_memory_allocated() / 2**30
+            metrics.log_scalar("gb_free", free, priority=1500, round=1, weight=0)
+            torch.cuda.reset_peak_memory_stats()
+            if self._is_at(self.cfg.common.empty_cache_freq):
+                torch.cuda.empty_cache()
+
+    # Stopping
+
+    @property
+    def updates(self) -> int:
+        return self.get_num_updates()
+
+    def _is_at(self, interval: int) -> bool:
+        return interval > 0 and self.updates % interval == 0
+
+    def _is_due(self, is_over: bool) -> tuple[bool, bool]:
+        """Whether to validate, and whether to save."""
+        data = self.cfg.dataset
+        has_begun = self.updates >= data.validate_after_updates
+        saves = is_over or (has_begun and self._is_at(self.cfg.checkpoint.save_interval_updates))
+        validates = has_begun and (saves or self._is_at(data.validate_interval_updates))
+        return validates and not data.disable_validation, saves
+
+    def _has_reached_limit(self) -> bool:
+        has_no_time = self.cumulative_training_time() > self._time_limit
+        if has_no_time:
+            logger.info("stopping after update %d, for --stop-time-hours", self.updates)
+        return has_no_time or 0 < self.cfg.optimization.max_update <= self.updates
+
+    def _loses_patience(self, score: float | None) -> bool:
+        if score is None or (patience := self.cfg.checkpoint.patience) <= 0:
+            return False
+        best = self._patience.get("best")
+        if best is None or self._better(best, score) != best:
+            self._patience = {"best": score, "num_runs": 0}
+        else:
+            self._patience["num_runs"] += 1
+        if is_lost := self._patience["num_runs"] >= patience:
+            logger.info("early stop: no better score in the last %d validations", patience)
+        return is_lost
+
+    def stop_if_signalled(self) -> None:
+        """If any worker has had a signal, save all but an unfinished validation, and end."""
+        own = self._signals[:1], self._local_cumulative_training_time()
+        signals, seconds = zip(*self.workers.gather(own), strict=True)
+        self._cumulative_training_time = fmean(seconds)  # All must run out of time together.
+        if not any(signals):
+            return
+        signal = Signals(max(signals)[0])
+        logger.info("%s: stopping after update %d", signal.name, self.updates)
+        if not self.guard.allows_saving():
+            self.guard.warn(f"the run may have diverged. {self.guard.way_out}")
+        elif self.workers.rank == 0 and not self.cfg.checkpoint.no_save:
+            state = self._checkpoint(val_loss=None, interrupted=True)
+            # It exists only to be resumed, so --no-save-optimizer-state does not hold.
+            state["last_optimizer_state"] = self.optimizer.state_dict()
+            write_state(utils.move_to_cpu(state), self.folder.last)
+            logger.info("saved %s; the same command resumes it", self.folder.last)
+        self.workers.gather(None)  # A launcher ends the job as soon as one worker has left.
+        sys.exit(launch.SIGNALLED + signal)
+
+    # Validating and saving
+
+    def validate(self) -> float:
+        """The first subset's score."""
+        self.zero_grad()  # to make room
+        data, metric = self.cfg.dataset, self.cfg.checkpoint.best_checkpoint_metric
+        limits = BatchLimits(data.max_tokens_valid, data.batch_size_valid)
+        history: list[dict[str, float]] = []
+        for subset in data.valid_subset.split(","):
+            parts = (self.model, self.criterion, self.task.dataset(subset), limits, self.log)
+            scores, zero_shot = _measure(*parts, self.workers, self.stop_if_signalled)
+            if not math.isfinite(scores["loss"]):
+                raise self.guard.diverged("the validation loss is not finite")
+            stats = scores | {"num_updates": self.updates}
+            if not history and self._best is not None:
+                stats[f"best_{metric}"] = self._better(self._best, scores[metric])
+            self.log.validation(subset, stats, zero_shot)
+            history.append(scores)
+        when = {"update": self.updates, "seconds": metrics.get_meter("default", "train_wall").sum}
+        self.task.card.validations += [
+            when | {key: x for key, x in scores.items() if key != "nll_loss"} for scores in history
+        ]
+        return history[0][metric]
+
+    def save(self, score: float | None) -> None:
+        """Under the names that fairseq would give it, and with what it would then remove."""
+        cfg, folder = self.cfg.checkpoint, self.folder
+        if score is not None:
+            self._best = score if self._best is None else self._better(self._best, score)
+        budget = format_budget(self.stream.feed.stream.budget())
+        logger.info("budget after %d updates:\n%s", self.updates, budget)
+        if cfg.no_save:
+            return
+        names = [f"checkpoint_1_{self.updates}"] * self._is_at(cfg.save_interval_updates)
+        names += ["checkpoint_best"] * (score is not None and score == self._best)
+        ranked = f"checkpoint.best_{cfg.best_checkpoint_metric}_"
+        if score is not None and cfg.keep_best_checkpoints > 0:
+            names.append(f"{ranked}{score:.3f}{self.updates}")  # Its last digits part any ties.
+        names.append("checkpoint_last")
+        if self.workers.rank == 0:
+            first, *copies = [folder.path / f"{x}{folder.suffix}.pt" for x in names]
+            write_state(utils.move_to_cpu(self._checkpoint(val_loss=score)), first)
+            for path in copies:
+                copy_checkpoint(first, path)
+            logger.info("saved %s, of update %d", folder.last, self.updates)
+            spared = cfg.keep_interval_updates_pattern
+            folder.keep("checkpoint_1_", cfg.keep_interval_updates, spared=spared)
+            folder.keep(ranked, cfg.keep_best_checkpoints, cfg.maximize_best_checkpoint_metric)
+        self.guard.note_checkpoint(folder.last)
+
+    def _checkpoint(self, **extra: Any) -> dict[str, Any]:
+        self.consolidate_optimizer()
+        state = self.state_dict()
+        # Older optimizers, such as sgd, have a Namespace for a config, which a safe load refuses.
+        state["cfg"] = {group: plain(flags) for group, flags in state["cfg"].items()}
+        extra |= {"train_iterator": self.stream.state_dict(), "run": self._run}
+        extra |= {"health": asdict(self.guard.health), "patience": self._patience}
+        state["extra_state"] |= extra | ({} if self._best is None else {"best": self._best})
+        return state
+
+    # Starting and resuming
+
+    def __init__(self, cfg: Any, workers: Workers, folder: RunFolder, log: RunLog) -> None:
+        np.random.seed(cfg.common.seed)
+        utils.set_torch_seed(cfg.common.seed)
+        task = tasks.setup_task(cfg.task)
+        task.start = start = Start.find(cfg.checkpoint)
+        device = torch.device("cuda" if torch.cuda.is_available() and not cfg.common.cpu else "cpu")
+        hardware.check_fits(lambda: task.build_model(cfg.model).network, device)
+        model = task.build_model(cfg.model)
+        super().__init__(cfg, task, model, task.build_criterion(cfg.criterion))
+        workers.copy_from_first(list(self.model.parameters()))
+        self.workers, self.folder, self.log = workers, folder, log
+        self._load_validation_sets()
+
+        limits = BatchLimits(cfg.dataset.max_tokens, cfg.dataset.batch_size)
+        seed = cfg.common.seed + cfg.dataset.update_ordered_indices_seed
+        self.stream = task.stream(limits, seed, workers.count, workers.rank)
+        how = task.cfg.precision, task.cfg.pass_tokens, cfg.optimization.clip_norm
+        self.updater = Updater(model.network, self.criterion.loss(is_training=True), *how, workers)
+        self.guard = Guard(model.network, task.mixture, limits, workers)
+
+        self._run = describe_run(task, cfg)
+        self._time_limit = 3600 * max(cfg.optimization.stop_time_hours, 0) or math.inf
+        self._better = max if cfg.checkpoint.maximize_best_checkpoint_metric else min
+        self._patience, self._signals = {}, list[int]()
+        if len(set(workers.gather(start and start.checkpoint.updates))) > 1:
+            raise MnmtError(
+                "The workers found different checkpoints. Every node must see the same files: put "
+                "--save-dir on a shared file system."
+            )
+        self.lr_step(epoch=1)
+        if start and start.is_resumed:
+            self._resume(start)
+
+    def _load_validation_sets(self) -> None:
+        for subset in (subsets := self.cfg.dataset.valid_subset.split(",")):
+            self.task.load_dataset(subset)
+        if not self.cfg.dataset.disable_validation:
+            directions = sorted(self.task.dataset(subsets[0]).bitexts)
+            names = ["loss", "nll_loss", "bleu"]
+            names += ["bleu_zero_shot"] * bool({*directions} - {*self.task.card.supervised})
+            names += [f"{name}_{each}" for name in ("loss", "bleu") for each in directions]
+            metric = self.cfg.checkpoint.best_checkpoint_metric
+            check_choice("--best-checkpoint-metric", metric, names)
+
+    def _resume(self, start: Start) -> None:
+        cfg, saved, folder = self.cfg.checkpoint, start.checkpoint, self.folder
+        differences = start.differences(self._run, self.cfg)
+        if changed := "; ".join(differences.all):
+            logger.info("%s is a run with %s", saved.path, changed)
+        keeps_scores = differences.has_same_scores and "reset_meters" not in start.resets
+        tidying = None if cfg.no_save else folder.plan(saved, keeps_scores)
+
+        extra = deepcopy(saved.state["extra_state"])  # Tensors must not stay mapped to the file.
+        self._optim_history = saved.state["optimizer_history"]
+        self._previous_training_time = self._cumulative_training_time = saved.training_seconds
+        self._start_time, self._was_interrupted = time.time(), extra.get("interrupted", False)
+        self._saved_health = Health(**extra["health"]) if extra.get("health") else None
+        self.stream.feed.stream.updates = saved.updates
+        if differences.has_same_text and "reset_dataloader" not in start.resets:
+            self.stream.load_state_dict(extra["train_iterator"])
+        if keeps_scores:
+            self._patience = extra.get("patience", {})
+            self._best = extra.get("best") if not tidying or tidying.has_best else None
+            # fairseq would replace the default meters, and go on writing to the old ones.
+            metrics.get_meters("default").load_state_dict(extra["metrics"].pop("default"))
+            metrics.load_state_dict(extra["metrics"])
+
+        self._num_updates = saved.updates
+        self.is_finished = not self._was_interrupted and (
+            0 < self.cfg.optimization.max_update <= saved.updates
+            or saved.training_seconds > self._time_limit
+            or 0 < cfg.patience <= self._patience.get("num_runs", 0)
+        )
+        if self.is_finished:
+            start.check_is_result(changed, folder)
+        else:
+            self._resume_optimizer(start)
+        self.workers.gather(None)  # All have read what the first may now move.
+        is_in_place = self.is_finished and saved.path == folder.last
+        if tidying and self.workers.rank == 0 and not is_in_place:
+            tidying.apply()
+
+    def _resume_optimizer(self, start: Start) -> None:
+        saved, schedule = start.checkpoint, self.lr_scheduler
+        if not (state := saved.state.get("last_optimizer_state")):
+            raise MnmtError(
+                f"{saved.path} was saved with --no-save-optimizer-state, so it cannot be resumed. "
+                "Give it to --finetune-from-model, with another --save-dir."
+            )
+        if "reset_lr_scheduler" not in start.resets:
+            schedule.load_state_dict(self._optim_history[-1]["lr_scheduler_state"])
+        overrides = ast.literal_eval(self.cfg.checkpoint.optimizer_overrides)
+        self.optimizer.load_state_dict(deepcopy(state), overrides)
+        self.lr_step(epoch=1)
+        logger.info("resuming %s, of update %d", saved.path, saved.updates)
+        # Other flags, such as a higher --max-update, can lift the rate at once and undo much.
+        rates = state["param_groups"][0]["lr"], self.get_lr()
+        if isinstance(schedule, Trapezoid):
+            if length := schedule.warm_up_again(self.updates, rates[0]):
+                logger.info(
+                    "the run stopped at a learning rate of %.3g, and these flags give it %.3g: "
+                    "warming up again over %d updates",
+                    *(*rates, length),
+                )
+        elif rates[1] > rates[0]:
+            self.guard.warn(
+                f"the learning rate jumps from {rates[0]:.3g} to {rates[1]:.3g}, which may undo "
+                "some training. Only --lr-scheduler mnmt_trapezoid warms up again."
+            )
+
+    def begin(self) -> None:
+        """The command has been accepted, and there is work to do."""
+        cfg, task, mixture = self.cfg, self.task, self.task.mixture
+        write_settings(task.cfg)
+        idle.report_for_data(task.cfg, task.store, mixture, is_fresh=not task.start)
+        hardware.tune_allocator(self.device)
+        self.lr_step_begin_epoch(epoch=1)
+        task.begin_epoch(1, self.model)
+        self.guard.begin(self.updates, self._saved_health)
+        if task.start:
+            self.guard.note_checkpoint(task.start.checkpoint.path)
+        for name, priority in (("wall", 790), ("train_wall", 800)):
+            metrics.log_start_time(name, priority, round=0)
+
+        trained = sum(x.numel() for x in self.model.parameters() if x.requires_grad)
+        total = sum(x.numel() for x in self.model.parameters())
+        logger.info(f"num. model params: {total:,} (num. trained: {trained:,})")
+        ends = (0, max(cfg.optimization.max_update - 1, 0))
+        chances = dict.fromkeys(format_chances(mixture.chances(updates)) for updates in ends)
+        logger.info("chances of drawing a mini-batch: %s", "; and in the end: ".join(chances))
+        if (interval := cfg.checkpoint.save_interval_updates) > 0:
+            logger.info("saving every %d updates, and at the end", interval)
+        if (size := self.stream.feed.update_freq) > 1:
+            logger.info("mini-batches run together, up to %d tokens", self.updater.pass_tokens)
+        is_unmixed = size * self.workers.count == 1 < len(mixture.targets)
+        if is_unmixed and cfg.optimizer._name != "mnmt_muon":
+            logger.warning(
+                "each update has only one direction, from which fairseq's optimizers learn slowly. "
+                "Mix several with --update-freq, and lower --max-tokens to match."
+            )
+
+
+def validate(cfg: Any, override_args: Any = None) -> None:
+    """The flags that were typed win over the checkpoint's."""
+    utils.reset_logging()
+    overrides = vars(override_args) if override_args else {}
+    overrides |= ast.literal_eval(overrides.get("model_overrides", "{}"))
+    state = Checkpoint.load(cfg.common_eval.path).state
+    state["cfg"] = saved = OmegaConf.create(state["cfg"])
+    overwrite_args_by_name(saved, overrides)
+    # A trained model has no more use for the flags of an objective, which may not be installed.
+    for flags, group in ((task_config(), saved.task), (CrossEntropyConfig, saved.criterion)):
+        merge_with_parent(flags(), group, remove_missing=True)
+    load = checkpoint_utils.load_model_ensemble_and_task
+    (model,), _, task = load([cfg.common_eval.path], state=state)
+    if torch.cuda.is_available() and not cfg.common.cpu:
+        model.cuda(cfg.distributed_training.device_id)
+    parts = model, task.build_criterion(saved.criterion)
+    limits = BatchLimits(cfg.dataset.max_tokens, cfg.dataset.batch_size)
+    with logging_run(cfg, is_training=False) as log:
+        for subset in cfg.dataset.valid_subset.split(","):
+            dataset = task.validation_set(subset)
+            log.validation(subset, *_measure(*parts, dataset, limits, log, Workers(), lambda: None))
+
+
+def _measure(
+    model: Any,
+    criterion: Any,
+    dataset: Any,
+    limits: BatchLimits,
+    log: RunLog,
+    workers: Workers,
+    between_batches: Callable[[], None],
+) -> tuple[dict[str, float], set[str]]:
+    """A validation set's scores, and the names of its zero-shot directions."""
+    network, task, loss = model.network, criterion.task, criterion.loss(is_training=False)
+    batches, measured = dataset.batch_by_size(dataset.ordered_indices(), *limits), []
+    with log.bars.showing("validating", len(batches)) as advance:
+        for first in range(0, len(batches), workers.count):  # All workers keep step.
+            between_batches()
+            for indices in batches[first + workers.rank :][:1]:
+                batch = dataset.read([dataset[index] for index in indices]).to(network.device)
+                with hardware.autocast(task.cfg.precision, network.device):
+                    measured.append((batch.direction, validation.measure(network, loss, batch)))
+            advance(min(workers.count, len(batches) - first))
+    rows = [row for theirs in workers.gather(measured) for row in theirs]
+    zero_shot = dataset.bitexts.keys() - set(task.card.supervised)
+    return validation.scores_of(rows, task.card.supervised), set(map(str, zero_shot))

@@ -70,7 +70,7 @@ class Excerpt(NamedTuple):
 def split_line(line: str, literals: list[Literal], language: str) -> list[Excerpt]:
     """Gaps and sentences in turn, from a gap to a gap. What has no words is part of a gap."""
     masked, spans, marks = _masked(line, literals), [], []
-    for block in _BLOCK.finditer(masked):
+    for block in (each for each in _BLOCK.finditer(masked) if each[1]):
         found, loose = _sentence_spans(block[1], language)
         spans += [(start + block.start(1), end + block.start(1)) for start, end in found]
         marks += [each.moved(block.start(1)) for each in loose]
@@ -114,7 +114,7 @@ def _sentence_spans(text: str, language: str) -> tuple[list[Span], list[Literal]
     """Also the quotes and brackets that no model gets: those round one sentence or over several."""
     pairs = list(_pairs(text))
     bounds = [0, *_ends(text, pairs, standard_code(language)), len(text)]
-    bare = _with_masks(text, pairs).translate(_UNMASKED)
+    bare = _with_masks(text, pairs).translate(_UNMASKED) if pairs else text
     words = [_stripped(bare, *span) for span in pairwise(bounds)]
     loose, marks = [], []
     for first, last in pairs:

@@ -20,8 +20,7 @@ from fairseq_mnmt.models.network import OUTPUTS, Network
 from fairseq_mnmt.models.options import EMBEDDED, ModelOptions
 from fairseq_mnmt.models.schemes import SCHEMES
 from fairseq_mnmt.models.schemes.base import VECTOR
-from fairseq_mnmt.models.schemes.emb import Emb
-from fairseq_mnmt.models.schemes.prepend import Prepend
+from fairseq_mnmt.models.schemes.signals import Emb, Prepend
 
 _DIRECTIONS_TRIED = 2
 

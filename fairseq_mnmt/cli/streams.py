@@ -12,7 +12,7 @@ class ReaderLeft(BaseException):
     """The reader of standard output, such as `head`, has all that it wants. That is no error."""
 
 
-class _Input(io.FileIO):
+class _ClosedInput(io.FileIO):
     def readinto(self, buffer: Any, /) -> int:
         raise MnmtError("Cannot read standard input: it is closed.")
 
@@ -45,7 +45,9 @@ class _Output(_Log):
 def guard_streams() -> None:
     """Take over the process's own streams. Any that a caller has put in their place stay."""
     if sys.stdin is None:
-        sys.stdin = io.TextIOWrapper(io.BufferedReader(_Input(_stand_in(os.O_RDONLY), "r", False)))
+        sys.stdin = io.TextIOWrapper(
+            io.BufferedReader(_ClosedInput(_stand_in(os.O_RDONLY), "r", False))
+        )
     if sys.stdout is None or sys.stdout is sys.__stdout__:
         sys.stdout = _guarded(sys.stdout, _Output, os.O_RDONLY)  # Writing to this one fails.
     if sys.stderr is None or sys.stderr is sys.__stderr__:

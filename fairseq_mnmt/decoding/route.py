@@ -4,14 +4,15 @@ import logging
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from statistics import fmean
 
 from fairseq_mnmt.data.vocabulary import EOS, UNK, Segmenter
-from fairseq_mnmt.decoding import parts
 from fairseq_mnmt.decoding.devices import use_device
 from fairseq_mnmt.decoding.model import Model
 from fairseq_mnmt.decoding.options import POSITIONS, LengthPenalty, Search
 from fairseq_mnmt.decoding.search import Decoder, Hypothesis, Pair, Source, batches_of
+from fairseq_mnmt.decoding.text.sentences import sentence_ends, spaces_sentences
 from fairseq_mnmt.errors import MnmtError, reporting_os_errors
 from fairseq_mnmt.languages import Direction
 
@@ -20,6 +21,9 @@ logger = logging.getLogger(__name__)
 # The log-probability of a piece that the model never emits, as under --restrict-output. It is far
 # below what label smoothing leaves any other piece, yet lets such lines be ranked and averaged.
 _NEVER_SAID = -20.0
+MAX_PIECES = 256  # in what is translated whole
+# A longer line is never encoded whole: NFC takes time by the square of a run of combining marks.
+MAX_CHARACTERS = 32 * MAX_PIECES
 
 Found = list[tuple[str, Hypothesis]]  # with its text, best first
 
@@ -130,18 +134,44 @@ def _rows(
 ) -> list[list[tuple[int, ...]]]:
     """What to translate for each line: nothing, all of it, or its parts."""
     sources = []
-    starts = segmenter.encode(line[: parts.MAX_CHARACTERS] for line in lines)
+    starts = segmenter.encode(line[:MAX_CHARACTERS] for line in lines)
     for number, line, ids in zip(numbers, lines, starts, strict=True):
         rows = [ids] if line.strip() else []
-        if rows and (len(ids) > parts.MAX_PIECES or len(line) > parts.MAX_CHARACTERS):
-            rows = parts.split(line, direction.source, segmenter)
+        if rows and (len(ids) > MAX_PIECES or len(line) > MAX_CHARACTERS):
+            rows = split_line(line, direction.source, segmenter)
             logger.warning(
-                f"warning: line {number} has more than {parts.MAX_PIECES} pieces in "
+                f"warning: line {number} has more than {MAX_PIECES} pieces in "
                 f"{direction.source}, so it is translated in parts"
             )
         # A user's own sentencepiece model may normalise a line away.
         sources.append([tuple(row or [UNK]) for row in rows])
     return sources
+
+
+def split_line(line: str, language: str, segmenter: Segmenter) -> list[list[int]]:
+    """The ids of each sentence. One that is still too long is halved, at a space if it has any."""
+    bounds = pairwise([0, *sentence_ends(line, language), len(line)])
+    return [ids for start, end in bounds for ids in _halves(line[start:end], segmenter)]
+
+
+def _halves(text: str, segmenter: Segmenter) -> Iterator[list[int]]:
+    if not (text := text.strip()):
+        return
+    (ids,) = segmenter.encode([text])
+    if len(ids) <= MAX_PIECES:
+        yield ids
+        return
+    middle = len(text) // 2
+    space = text.find(" ", middle, middle + middle // 2)
+    cut = middle if space < 0 else space
+    yield from _halves(text[:cut], segmenter)
+    yield from _halves(text[cut:], segmenter)
+
+
+def join_parts(texts: Sequence[str], language: str) -> str:
+    if len(texts) == 1:
+        return texts[0]
+    return (" " if spaces_sentences(language) else "").join(texts)
 
 
 def _search(decoder: Decoder, sources: Iterable[Source], search: Search) -> dict[Source, Found]:
@@ -176,7 +206,7 @@ def _assemble(found: Sequence[Found], segmenter: Segmenter, language: str) -> li
         texts, hypotheses = zip(*rank, strict=True)
         translations.append(
             Translation(
-                parts.join(texts, language),
+                join_parts(texts, language),
                 fmean(each.score for each in hypotheses),
                 pieces=[segmenter.pieces[i] for each in hypotheses for i in each.ids if i != EOS],
                 piece_scores=[score for each in hypotheses for score in each.piece_scores],
@@ -194,13 +224,13 @@ def _score(
     first_line: int,
 ) -> list[Translation]:
     """Each target, with the score that a search would give it."""
-    pairs = list(map(Pair, decoder.source.encode(sources), decoder.target.encode(targets)))
-    for number, pair in enumerate(pairs, first_line):
-        if (length := max(map(len, pair))) >= POSITIONS:
-            raise MnmtError(
-                f"Line {number} has {length:,} pieces, and a line to score may have "
-                f"{POSITIONS - 1:,}. Split it into sentences."
-            )
+    pairs = []
+    for number, (source, target) in enumerate(zip(sources, targets, strict=True), first_line):
+        if len(source) > MAX_CHARACTERS or len(target) > MAX_CHARACTERS:
+            raise _too_long(number, max(len(source), len(target)), "characters", MAX_CHARACTERS)
+        pairs.append(Pair(*decoder.source.encode([source]), *decoder.target.encode([target])))
+        if (length := max(map(len, pairs[-1]))) >= POSITIONS:
+            raise _too_long(number, length, "pieces", POSITIONS - 1)
     scored = []
     rows = zip(sources, targets, pairs, log_probabilities(decoder, pairs), strict=True)
     for source, target, pair, steps in rows:
@@ -213,6 +243,13 @@ def _score(
         pieces = [decoder.target.pieces[index] for index in pair.target]
         scored.append(Translation(target, hypothesis.score, pieces=pieces, piece_scores=steps))
     return scored
+
+
+def _too_long(number: int, length: int, unit: str, most: int) -> MnmtError:
+    return MnmtError(
+        f"Line {number} has {length:,} {unit}, and a line to score may have {most:,}. Split it "
+        "into sentences."
+    )
 
 
 def log_probabilities(decoder: Decoder, pairs: Sequence[Pair]) -> list[list[float]]:

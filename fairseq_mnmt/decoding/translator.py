@@ -161,8 +161,12 @@ def warn_of_faults(number: int, line: str, translation: Translation) -> None:
 
 
 def _loops(text: str) -> bool:
-    runs = _REPEATS.finditer(f"{text.casefold()} ")
-    return any(any(map(str.isalpha, run[0])) for run in runs)
+    text = f"{text.casefold()} "
+    starts = range(len(text) - 8)
+    # The pattern is slow, and whatever it finds has nine characters that come twice.
+    if len(text) < 1000 and len({text[start : start + 9] for start in starts}) == len(starts):
+        return False
+    return any(any(map(str.isalpha, run[0])) for run in _REPEATS.finditer(text))
 
 
 def _checked(lines: Iterable[str]) -> list[str]:

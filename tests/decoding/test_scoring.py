@@ -57,8 +57,10 @@ def test_what_the_model_never_says_scores_low_but_finite(babbler, engine):
     [
         (["a", "b"], ["a"], "2 lines and 1 translations"),
         (["a", "b"], ["a", "q" * 2000], "Line 2 has 2,001 pieces"),
+        (["a" + "\u0301\u0316" * 500_000], ["a"], "Line 1 has 1,000,001 characters"),
         (["a"], "a", "list of lines"),
     ],
+    ids=range(4),
 )
 def test_bad_pairs_get_one_line(fluent, lines, translations, message):
     with pytest.raises(MnmtError, match=message):

@@ -14,8 +14,7 @@ from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.checkpoints.derived import add_language
 from fairseq_mnmt.data.subwords import train_segmenter
 from fairseq_mnmt.data.vocabulary import BOS, EOS, PAD, UNK
-from fairseq_mnmt.decoding import parts
-from fairseq_mnmt.decoding.route import Translation
+from fairseq_mnmt.decoding.route import MAX_PIECES, Translation, join_parts, split_line
 from fairseq_mnmt.decoding.translator import warn_of_faults
 from fairseq_mnmt.languages import Direction
 
@@ -153,22 +152,22 @@ def test_an_over_long_line_is_translated_sentence_by_sentence(fluent, test_set, 
 )
 def test_parts_are_short_and_lose_nothing_but_spaces(line):
     segmenter = small_vocabulary().shared
-    rows = parts.split(line, "de", segmenter)
-    assert all(0 < len(ids) <= parts.MAX_PIECES for ids in rows)
+    rows = split_line(line, "de", segmenter)
+    assert all(0 < len(ids) <= MAX_PIECES for ids in rows)
     texts = [segmenter.decode(ids) for ids in rows]
     assert "".join(texts).replace(" ", "") == line.replace(" ", "")
 
 
 def test_parts_end_at_words_and_are_joined_as_the_language_is_written():
     segmenter = small_vocabulary().shared
-    texts = [segmenter.decode(ids) for ids in parts.split("Hunde " * 901, "de", segmenter)]
-    assert parts.join(texts, "de").split(" ") == ["Hunde"] * 901
-    assert parts.join(["一。", "二。"], "zh-CN") == "一。二。"
+    texts = [segmenter.decode(ids) for ids in split_line("Hunde " * 901, "de", segmenter)]
+    assert join_parts(texts, "de").split(" ") == ["Hunde"] * 901
+    assert join_parts(["一。", "二。"], "zh-CN") == "一。二。"
 
 
 def test_neither_input_nor_output_is_cut_at_an_engines_own_limit(babbler, rewrite, tmp_path):
-    segmenter, line = small_vocabulary().shared, "q" * (parts.MAX_PIECES - 1)
-    assert len(segmenter.encode([line])[0]) == parts.MAX_PIECES
+    segmenter, line = small_vocabulary().shared, "q" * (MAX_PIECES - 1)
+    assert len(segmenter.encode([line])[0]) == MAX_PIECES
     path = rewrite(babbler(), tmp_path / "e.pt", obsessed_with([segmenter.ids["e"]]))
     translated = Translator.load(path).translate([line], beam=1, raw=True, **DE_EN)
     assert translated == ["e" * (3 * 256 + 10)]

@@ -24,7 +24,7 @@ from fairseq_mnmt.models.backbones.transformer import ACTIVATIONS, Transformer
 from fairseq_mnmt.models.bank import EMBEDDING, TOKEN, key
 from fairseq_mnmt.models.network import Network
 from fairseq_mnmt.models.options import BOTH
-from fairseq_mnmt.models.schemes.prepend import PrependOptions
+from fairseq_mnmt.models.schemes.signals import PrependOptions
 from fairseq_mnmt.models.slots import Slot
 
 _ARCH = "mnmt_prepend"

@@ -10,8 +10,7 @@ import numpy as np
 import regex
 
 from fairseq_mnmt.data.vocabulary import Segmenter
-from fairseq_mnmt.decoding.parts import MAX_PIECES
-from fairseq_mnmt.decoding.route import Route, log_probabilities
+from fairseq_mnmt.decoding.route import MAX_PIECES, Route, log_probabilities
 from fairseq_mnmt.decoding.search import Decoder, Pair
 from fairseq_mnmt.decoding.text.literals import Kind, Literal, structure, tag_pairs
 from fairseq_mnmt.decoding.text.masking import Draft, Sentence, is_faithful, words_around

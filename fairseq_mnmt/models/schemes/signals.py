@@ -1,4 +1,4 @@
-"""`mnmt_prepend`: a target-language token."""
+"""`mnmt_prepend` and `mnmt_emb`: the target language as a token, or as a vector on the source."""
 
 from dataclasses import dataclass
 
@@ -39,3 +39,15 @@ class Prepend(Sharing, archs=["mnmt_prepend", "mnmt_shared"]):
     def vectors(self) -> dict[str, Tensor]:
         name = TOKEN if self.options.language_tokens else VECTOR
         return {language: self.bank.get(name, language) for language in self.languages}
+
+
+class Emb(Sharing, archs=["mnmt_emb"]):
+    def build(self) -> None:
+        super().build()
+        self.add_embeddings(self.languages)
+
+    def signal(self, direction: Direction) -> Signal:
+        return Signal(source_offset=self.bank.get(VECTOR, direction.target))
+
+    def vectors(self) -> dict[str, Tensor]:
+        return self.own_vectors()

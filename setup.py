@@ -5,7 +5,7 @@ from pathlib import Path
 from setuptools import setup
 from setuptools.command.build_py import build_py
 
-HOOK_SOURCE = "fairseq_mnmt/tasks/patches/startup_hook.py"
+HOOK_SOURCE = "fairseq_mnmt/tasks/startup_hook.py"
 HOOK_MODULE = "_fairseq_mnmt_hook"
 
 

@@ -1,7 +1,7 @@
 """The error that users see, and the checks and wording that all layers share."""
 
 import os
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 
@@ -60,12 +60,6 @@ def check_choice(flag: str, value: str, choices: Iterable[str]) -> None:
     choices = list(choices)
     if value not in choices:
         raise MnmtError(f"{flag}: '{value}' is not one of {listed(choices)}.")
-
-
-def check_switch(flag: str, value: object) -> None:
-    """Refuse a value such as "no", which would count as true."""
-    if not isinstance(value, Hashable) or value not in (True, False, None):
-        raise WrongTypeError(f"{flag} must be True or False, not {value!r:.80}.")
 
 
 def check_format_version(what: str, found: object, supported: int) -> None:

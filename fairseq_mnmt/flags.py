@@ -35,6 +35,8 @@ def flag(
     names: str = "",
     least: float | None = None,
     most: float | None = None,
+    above: float | None = None,
+    below: float | None = None,
     choices: Iterable[str] = (),
     **for_argparse: Any,
 ) -> Any:
@@ -44,7 +46,8 @@ def flag(
     dash makes it positional. `for_argparse` takes `action="append"` and `nargs`.
     """
     details = {"help": help, "metavar": metavar, "names": names.split(), "argparse": for_argparse}
-    return field(default=default, metadata=details | {"range": (least, most), "choices": choices})
+    limits = {"range": (least, most, above, below), "choices": choices}
+    return field(default=default, metadata=details | limits)
 
 
 def spell(field_name: str) -> str:
@@ -72,7 +75,8 @@ def help_of(option: Field) -> str:
     text, default = option.metadata["help"], option.default
     if default is False or default in (MISSING, None, "", ()) or "default" in text:
         return text
-    return f"{text} (default: {','.join(default) if isinstance(default, tuple) else default})"
+    shown = ",".join(map(str, default)) if isinstance(default, tuple) else default
+    return f"{text} (default: {shown})"
 
 
 def add_flags(parser: argparse.ArgumentParser, options: type) -> None:
@@ -162,15 +166,28 @@ def checked(option: Field, keyword: str, value: Any) -> Any:
         return option.default if option.default == () else None
     convert = get_args(kind)[1] if get_origin(kind) is Annotated else _CONVERTERS[kind]
     value, name = convert(keyword, value), max(names_of(option), key=len)
-    least, most = option.metadata.get("range", (None, None))
+    least, most, above, below = option.metadata.get("range", [None] * 4)
     if least is not None and not least <= value:
         raise MnmtError(f"{name} must be at least {least}, not {value}.")
     if most is not None and not value <= most:
         raise MnmtError(f"{name} must be at most {most:,}, not {value:,}.")
+    if above is not None and not above < value:
+        raise MnmtError(f"{name} must be above {above}, not {value}.")
+    if below is not None and not value < below:
+        raise MnmtError(f"{name} must be below {below}, not {value}.")
     if choices := option.metadata.get("choices"):
         for each in value if isinstance(value, tuple) else [value]:
             check_choice(name, each, choices)
     return value
+
+
+def check_limits(options: Any, holder: object) -> None:
+    """Check the values that `holder` has for those of these flags that have a range or choices."""
+    for option in flags_of(options):
+        limits = [*option.metadata.get("range", ()), option.metadata.get("choices") or None]
+        value = getattr(holder, option.name, option.default)
+        if value != option.default and any(limit is not None for limit in limits):
+            checked(option, spell(option.name), value)
 
 
 def wrong(keyword: str, wanted: str, value: object) -> WrongTypeError:

@@ -18,7 +18,7 @@ say() { echo "$*" >&2; }
 fail() { say "error: $*"; exit 1; }
 
 # An editable install sees changes to every file but these.
-installed_from() { pwd -P; cat pyproject.toml setup.py scripts/setup.sh fairseq_mnmt/tasks/patches/startup_hook.py; }
+installed_from() { pwd -P; cat pyproject.toml setup.py scripts/setup.sh fairseq_mnmt/tasks/startup_hook.py; }
 
 minor_version() { [[ "$("$1" --version 2>/dev/null)" =~ ^Python\ ([0-9]+\.[0-9]+) ]] && echo "${BASH_REMATCH[1]}"; }
 is_supported() { [[ " ${python_versions[*]} " == *" $(minor_version "$1") "* ]]; }

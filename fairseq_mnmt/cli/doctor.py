@@ -25,7 +25,7 @@ _OLDEST_PYTHON, _NEWEST_PYTHON = (3, 11), (3, 14)  # As in pyproject.toml.
 _FIRST_STRICT_PIP = (24, 1)
 _OLDER_PIP = shlex.join([sys.executable, "-m", "pip", "install", "pip<24.1"])
 _HOOK_MODULE = "_fairseq_mnmt_hook"  # As setup.py names it.
-_HOOK_SOURCE = Path(__file__).parents[1] / "tasks" / "patches" / "startup_hook.py"
+_HOOK_SOURCE = Path(__file__).parents[1] / "tasks" / "startup_hook.py"
 _WITHOUT_EXTENSIONS = "READTHEDOCS=1 "  # fairseq's own switch for a build in pure Python.
 
 _TRY_TORCH = "import torch; torch.ones(2, 2) @ torch.ones(2, 2); print(torch.__version__)"

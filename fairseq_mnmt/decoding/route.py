@@ -75,7 +75,8 @@ class Route:
 
         def take(hop: Direction, lines: Sequence[str], search: Search) -> list[list[Translation]]:
             with self.decoder(hop, search.sampling) as decoder:
-                return _translate(decoder, hop, lines, search, numbers)
+                encoded = decoder.source.encode(line[: MAX_CHARACTERS] for line in lines)
+                return translate_encoded(decoder, hop, lines, encoded, search, numbers)
 
         if len(self.hops) == 1:
             return take(self.hops[0], lines, search)
@@ -105,10 +106,11 @@ class Route:
             return _score(decoder, sources, targets, search, first_line)
 
 
-def _translate(
+def translate_encoded(
     decoder: Decoder,
     direction: Direction,
     lines: Sequence[str],
+    encoded: Sequence[list[int]],
     search: Search,
     numbers: Sequence[int],
 ) -> list[list[Translation]]:
@@ -116,7 +118,7 @@ def _translate(
     sources = [
         [Source(row, number - search.counts_from if search.sampling else 0) for row in rows]
         for number, rows in zip(
-            numbers, _rows(decoder.source, direction, lines, numbers), strict=True
+            numbers, _rows(decoder.source, direction, lines, encoded, numbers), strict=True
         )
     ]
     found = _search(decoder, (source for line in sources for source in line), search)
@@ -130,12 +132,15 @@ def _translate(
 
 
 def _rows(
-    segmenter: Segmenter, direction: Direction, lines: Sequence[str], numbers: Sequence[int]
+    segmenter: Segmenter,
+    direction: Direction,
+    lines: Sequence[str],
+    encoded: Sequence[list[int]],
+    numbers: Sequence[int],
 ) -> list[list[tuple[int, ...]]]:
     """What to translate for each line: nothing, all of it, or its parts."""
     sources = []
-    starts = segmenter.encode(line[:MAX_CHARACTERS] for line in lines)
-    for number, line, ids in zip(numbers, lines, starts, strict=True):
+    for number, line, ids in zip(numbers, lines, encoded, strict=True):
         rows = [ids] if line.strip() else []
         if rows and (len(ids) > MAX_PIECES or len(line) > MAX_CHARACTERS):
             rows = split_line(line, direction.source, segmenter)

@@ -31,7 +31,9 @@ class TaskConfig(MixtureOptions, FairseqDataclass):
         "auto", "float32, bfloat16, or auto: train in bfloat16 if the hardware has it"
     )
     pass_tokens: Optional[int] = flag(
-        None, "run mini-batches together up to this many tokens (default: as suits the device)"
+        None,
+        "run mini-batches together up to this many tokens (default: as suits the device)",
+        least=1,
     )
     lexical_init: bool = flag(False, "start pieces that translate each other with like embeddings")
     train_only: str = flag("", "update only what these languages own, as in cs or cs,pl")

@@ -18,7 +18,7 @@ from torch import distributed
 from torch.multiprocessing import ProcessExitedException
 
 from fairseq_mnmt.errors import MnmtError
-from fairseq_mnmt.tasks.patches.tracebacks import one_line
+from fairseq_mnmt.tasks.tracebacks import one_line
 from fairseq_mnmt.training.workers import Workers
 
 _THREADS = "OMP_NUM_THREADS"

@@ -18,9 +18,9 @@ from tabulate import SEPARATING_LINE, tabulate
 
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.progress import Bars, bars_below_log
-from fairseq_mnmt.tasks.patches.tracebacks import one_line
 from fairseq_mnmt.tasks.resuming import plain
 from fairseq_mnmt.tasks.task import ENDLESS
+from fairseq_mnmt.tasks.tracebacks import one_line
 
 Stats = Mapping[str, Any]
 

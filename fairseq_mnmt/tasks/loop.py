@@ -31,12 +31,12 @@ from fairseq_mnmt.data.stream import BatchLimits
 from fairseq_mnmt.errors import MnmtError, check_choice
 from fairseq_mnmt.tasks import launch
 from fairseq_mnmt.tasks.config import CrossEntropyConfig, task_config
+from fairseq_mnmt.tasks.config_file import write_settings
+from fairseq_mnmt.tasks.flag_checks import report_for_data
 from fairseq_mnmt.tasks.health import Guard, Health
 from fairseq_mnmt.tasks.log import RunLog, logging_run
 from fairseq_mnmt.tasks.parts import Trapezoid
 from fairseq_mnmt.tasks.resuming import Start, describe_run, plain
-from fairseq_mnmt.tasks.training import idle
-from fairseq_mnmt.tasks.training.settings import write_settings
 from fairseq_mnmt.training import hardware, validation
 from fairseq_mnmt.training.batch import Batch
 from fairseq_mnmt.training.update import Figures, Updater
@@ -371,7 +371,7 @@ class MnmtTrainer(Trainer):
         """The command has been accepted, and there is work to do."""
         cfg, task, mixture = self.cfg, self.task, self.task.mixture
         write_settings(task.cfg)
-        idle.report_for_data(task.cfg, task.store, mixture, is_fresh=not task.start)
+        report_for_data(task.cfg, task.store, mixture, is_fresh=not task.start)
         hardware.tune_allocator(self.device)
         self.lr_step_begin_epoch(epoch=1)
         task.begin_epoch(1, self.model)

@@ -26,6 +26,7 @@ from fairseq_mnmt.models.lexical import start_lexically
 from fairseq_mnmt.models.network import Network
 from fairseq_mnmt.plugins import plugin_of
 from fairseq_mnmt.tasks.config import TaskConfig, task_config
+from fairseq_mnmt.tasks.generation import Generating
 from fairseq_mnmt.tasks.resuming import Start
 from fairseq_mnmt.training import validation
 from fairseq_mnmt.training.batch import Batch, Feed, lengths
@@ -110,23 +111,13 @@ class StreamIterator(EpochBatchIterating):
 
 
 @register_task("mnmt", dataclass=task_config())
-class MnmtTask(FairseqTask):
+class MnmtTask(Generating, FairseqTask):
     """Everything is opened on first use: a task rebuilt from a checkpoint may have no data."""
 
     cfg: TaskConfig
     start: Start | None = None  # the checkpoint that `fairseq-train` goes on from
-    target_dictionary = None
     _is_loaded = False  # from a checkpoint, whose card it has
     _stream: BatchStream | None = None
-
-    @classmethod
-    def setup_task(cls, cfg: TaskConfig, **kwargs: Any) -> FairseqTask:
-        if not cfg.source_lang:
-            return cls(cfg)
-        # Imported here, so that training does not load CTranslate2.
-        from fairseq_mnmt.tasks.generating.task import GenerationTask
-
-        return GenerationTask(cfg)
 
     def _setting(self, name: str, default: Any) -> Any:
         """One of fairseq's general flags. An imported model's checkpoint has none."""

@@ -11,7 +11,7 @@ from stores import packed
 
 from fairseq_mnmt import MnmtError, Translator
 from fairseq_mnmt.cli.main import main
-from fairseq_mnmt.data.store import Store, StoreWriter
+from fairseq_mnmt.data.store import StoreWriter
 from fairseq_mnmt.data.subwords import train_segmenter
 from fairseq_mnmt.data.vocabulary import Vocabulary
 from fairseq_mnmt.evaluation.language_check import LanguageReport
@@ -159,13 +159,11 @@ def test_generate_needs_no_reference(fairseq, model, other_data):
 
 
 def test_generate_scores_with_the_targets_tokenizer():
-    from fairseq_mnmt.tasks.generating.output import Output, Setting
-    from fairseq_mnmt.tasks.generating.scorers import MnmtBleu, ScorerConfig
+    from fairseq_mnmt.tasks.generate_commands import MnmtScorer, ScorerConfig
 
-    scorer, setting = MnmtBleu(ScorerConfig()), Setting([Direction("en", "zho")], ["en", "zho"])
-    scorer.add_string(
-        "一只狗在草地上跑。", Output("一只猫在草地上跑。", setting, "A dog runs.", None)
-    )
+    scorer = MnmtScorer(ScorerConfig())
+    scorer.language = "zho"
+    scorer.add_string("一只狗在草地上跑。", "一只猫在草地上跑。")
     expected = sacrebleu.corpus_bleu(scorer.pred, [scorer.ref], tokenize="zh").score
     assert scorer.score() == pytest.approx(expected) and expected > 50
     assert "tok:zh" in scorer.result_string()
@@ -214,14 +212,30 @@ def test_interactive_keeps_every_line_and_needs_no_data(model, demo_corpus, tmp_
     assert re.search("line 6 has .* in parts", result.stdout + result.stderr)
 
 
-def test_interactive_reads_a_file_by_our_rules_for_this_run_only(fairseq, model, tmp_path):
-    from fairseq_cli import interactive
-
+def test_interactive_reads_a_file_by_our_rules(fairseq, model, tmp_path):
     (tmp_path / "in").write_bytes(b"\xef\xbb\xbfa\rb\r\nc\n")
-    before = interactive.buffered_read
     flags = ["--path", model, "-s", "de", "-t", "en", "--input", tmp_path / "in"]
     assert column(fairseq("interactive", "-", *flags), "S") == ["a\rb", "c"]
-    assert interactive.buffered_read is before
+
+
+# It takes `main` before the plugin is loaded.
+PROGRAM = """
+from fairseq import options
+from fairseq_cli.{command} import main
+main(options.parse_args_and_arch(options.get_generation_parser({command!r} == "interactive")))
+"""
+
+
+@pytest.mark.parametrize("command", ["generate", "interactive"])
+@pytest.mark.parametrize("way", ["call", "python -m"])
+def test_main_runs_however_it_is_reached(model, other_data, command, way):
+    program = PROGRAM.format(command=command)
+    if way == "python -m":
+        program = f"import runpy; runpy.run_module('fairseq_cli.{command}', {{}}, '__main__', True)"
+    flags = ["--path", model.parent, "-s", "de", "-t", "en", "--beam", 1]
+    before = partial(exec, f"{program}\nraise SystemExit", {})
+    done = fairseq_jobs.run(command, other_data, *flags, stdin="\n".join(AWKWARD), before=before)
+    assert column(done.stdout, "S") == AWKWARD, done.stderr
 
 
 @pytest.mark.parametrize(
@@ -261,27 +275,11 @@ def test_an_unsupported_flag_is_refused_by_name(fairseq, flag):
         ("interactive", "-s de -t en --score-reference", "--score-reference is not supported"),
         ("interactive", "-s de -t en --quiet", "--quiet is not supported"),
         ("interactive", "-s de -t en --batch-size 8", "Raise --buffer-size"),
+        ("generate", "-s de -t en --num-shards 9", "Shard 0 of 'test' has no lines"),
+        ("interactive", "-s de -t en --input missing.txt", "missing.txt does not exist"),
         ("validate", "-s de -t en", "--valid-zero-shot"),
     ],
 )
 def test_mistakes_get_one_line(fairseq, model, other_data, command, flags, message):
     with pytest.raises(MnmtError, match=message):
         fairseq(command, other_data, "--path", model, *flags.split())
-
-
-def test_an_empty_shard_and_a_missing_input_file_get_one_line(other_data):
-    from fairseq_mnmt.tasks.generating.data import Subset, read_input
-
-    with pytest.raises(MnmtError, match="Shard 0 of 'test' has no lines"):
-        Subset(Store(other_data), "test", shard=0, shards=9).table_for("de", "en")
-    with pytest.raises(MnmtError, match=r"missing\.txt does not exist"):
-        next(read_input("missing.txt", 1))
-
-
-def test_other_tasks_still_load_models_as_fairseq_does(tmp_path):
-    from fairseq import checkpoint_utils
-
-    import fairseq_mnmt.tasks  # noqa: F401
-
-    with pytest.raises(OSError, match="Model file not found"):
-        checkpoint_utils.load_model_ensemble([str(tmp_path / "stock.pt")], task=object())

@@ -13,7 +13,7 @@ FILES = [
     "pyproject.toml",
     "setup.py",
     "scripts/setup.sh",
-    "fairseq_mnmt/tasks/patches/startup_hook.py",
+    "fairseq_mnmt/tasks/startup_hook.py",
 ]
 TOOLS = ["bash", "basename", "cat", "cmp", "cp", "dirname", "env", "find", "rm", "tail", "uname"]
 FAIRSEQ = "install --no-deps --no-cache-dir fairseq==0.12.2"

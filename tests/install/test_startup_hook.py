@@ -9,7 +9,7 @@ from typing import Optional
 
 import pytest
 
-from fairseq_mnmt.tasks.patches import startup_hook
+from fairseq_mnmt.tasks import startup_hook
 
 # Python without `.pth` files, so that the hook is the checkout's and starts only when asked.
 BARE_PYTHON = f"""

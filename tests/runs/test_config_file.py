@@ -13,7 +13,7 @@ import fairseq_mnmt.tasks  # noqa: F401 (registers the plugin)
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.checkpoints.save_dir import RunFolder
 from fairseq_mnmt.errors import MnmtError
-from fairseq_mnmt.tasks.patches.tracebacks import explain
+from fairseq_mnmt.tasks.tracebacks import explain
 
 BASE = "data: data\narch: mnmt_attn\nmax-update: 5\n"
 PLUGIN = ["--user-dir", "fairseq_mnmt"]

@@ -10,10 +10,7 @@ from models_for_tests import untrained_checkpoint
 
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.models.schemes import SCHEMES
-from fairseq_mnmt.tasks.command_line import effects
-from fairseq_mnmt.tasks.command_line.catalogue import Catalogue
-from fairseq_mnmt.tasks.generating.flags import REFUSED
-from fairseq_mnmt.tasks.training.limits import UNSUPPORTED
+from fairseq_mnmt.tasks.catalogue import IGNORED, REFUSED, WORKS_IN, Catalogue
 
 TRAIN = "data --task mnmt --arch mnmt_attn --max-update 1"
 PARSERS = {
@@ -48,6 +45,7 @@ def parse(command, parser=options.get_training_parser):
         "--train-subset valid",
         "--valid-subset train",
         "--max-tokens 0",
+        "--pass-tokens 0",
         "--batch-size 0",
         "--update-freq 0",
         "--log-interval 0",
@@ -109,12 +107,12 @@ def test_the_backend_follows_the_hardware(monkeypatch):
 
 def test_every_flag_of_fairseq_is_classed():
     names = {action.dest for parser in PARSERS.values() for action in parser()._actions}
-    working, ignored = effects.COMMANDS_OF.keys(), effects.REASON_TO_IGNORE.keys()
-    refused = {name for name, *_ in UNSUPPORTED} | REFUSED.keys() | {"max_epoch"}
+    working, ignored = WORKS_IN.keys(), IGNORED.keys()
+    refused = {name for table in REFUSED.values() for name in table}
     assert names - working - ignored - refused == set()
     assert not working & ignored
     of_parts = {flag.name for flag in Catalogue(PARSERS["train"](), {}).values()}
-    assert (working | ignored) - names - of_parts == {"config"}
+    assert (working | ignored) - names - of_parts == {"wu_penalty"}  # which fairseq lacks
 
 
 def notes(caplog):

@@ -45,9 +45,9 @@ def test_a_folder_that_cannot_be_made_is_named(demo_data, tmp_path):
 # The end of a real program, which a fork does not go through. It spares the import of fairseq.
 PROGRAM = """
 import sys, types, fairseq_mnmt
-sys.modules["fairseq_mnmt.tasks"] = package = types.ModuleType("tasks")
+sys.modules["fairseq_mnmt.tasks"] = package = types.ModuleType("fairseq_mnmt.tasks")
 package.__path__ = [fairseq_mnmt.__path__[0] + "/tasks"]
-from fairseq_mnmt.tasks.patches import tracebacks
+from fairseq_mnmt.tasks import tracebacks
 tracebacks.hide_for_bad_input()
 tracebacks.hide_for_lost_output()
 sys.stdout.write("x" * int(sys.argv[1]))

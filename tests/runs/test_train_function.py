@@ -2,8 +2,8 @@
 
 import inspect
 import io
-import json
 import logging
+import pydoc
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,12 +12,9 @@ import pytest
 from fairseq import options
 
 from fairseq_mnmt import MnmtError, train
-from fairseq_mnmt.api import training_process
+from fairseq_mnmt.api import train as parent
+from fairseq_mnmt.api import train_child
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
-from fairseq_mnmt.flags import spell
-from fairseq_mnmt.tasks.command_line.catalogue import Catalogue
-from fairseq_mnmt.tasks.command_line.effects import why_ignored
-from fairseq_mnmt.tasks.training import child
 
 LEAST = {"arch": "mnmt_attn", "max_update": 2}
 
@@ -44,16 +41,13 @@ def test_a_run_from_a_thread(demo_data, tmp_path, capsys):
     assert logging.root.handlers == handlers
 
 
-def test_keywords_and_flags_are_equal():
-    flags = Catalogue(options.get_training_parser(), {})
-    names = inspect.signature(train).parameters.keys() - {"flags", "config"}
-    assert all(spell(name) in flags for name in names)
-    assert names >= {
-        flag.name
-        for flag in flags.values()
-        if any(part.registered.__module__.startswith("fairseq_mnmt") for part in flag.parts)
-        and not why_ignored(flag, "train")
-    }
+def test_help_shows_each_working_flag_with_its_type():
+    page = pydoc.render_doc(train, renderer=pydoc.plaintext)
+    for keyword in ("max_update: int", "language_dim: int", "swap_words: float", "rotary: bool"):
+        assert keyword in page
+    names = list(inspect.signature(train).parameters)
+    assert names[0] == "data" and {"config", "save_dir", "lr", "momentum"} <= set(names)
+    assert not {"max_epoch", "num_workers", "pivot_lang"} & set(names)
 
 
 @pytest.fixture
@@ -67,12 +61,11 @@ def parsed(monkeypatch, tmp_path):
         seen.append(options.parse_args_and_arch(parser, modify_parser=modify_parser))
         raise MnmtError("Parsed.")
 
-    def run_training(words):
-        monkeypatch.setattr(sys, "argv", ["-c", "report", *words])
-        child.main(fairseq_train)
-        raise MnmtError(json.loads(Path("report").read_text())["error"])
+    def run_child(path):
+        monkeypatch.setattr(sys, "argv", ["-c", str(path)])
+        train_child.main(fairseq_train)
 
-    monkeypatch.setattr("fairseq_mnmt.api.train.run_training", run_training)
+    monkeypatch.setattr(parent, "_run_child", run_child)
     return seen
 
 
@@ -92,8 +85,10 @@ def test_keywords_become_flags(parsed):
         ({"max_updates": False}, "no flag --max-updates. Did you mean '--max-update'"),
         ({"max_tokens": "many"}, "max_tokens must be a whole number"),
         ({"dropout": True}, "dropout must be a number"),
+        ({"lr": True}, "lr must be text, a number or a list"),
+        ({"cpu": "no"}, "cpu must be True or False"),
         ({"save_dir": 3}, "save_dir must be a path"),
-        ({"bucket_cap_mb": 1.5}, "--bucket-cap-mb takes a whole number"),
+        ({"bucket_cap_mb": 1.5}, "bucket_cap_mb must be a whole number"),
         ({"wandb_project": object()}, "wandb_project must be text"),
         ({"wandb_project": "a\0"}, "wandb_project must be text"),
         ({"no_save": True}, "Leave out --no-save"),
@@ -102,8 +97,9 @@ def test_keywords_become_flags(parsed):
     ],
 )
 def test_bad_input(parsed, flags, message):
-    with pytest.raises(MnmtError, match=message):
+    with pytest.raises(MnmtError, match=message) as refusal:
         train(**{"data": "data"} | LEAST | flags)
+    assert isinstance(refusal.value, TypeError) == (" must be " in message)
 
 
 @pytest.mark.parametrize(
@@ -115,7 +111,7 @@ def test_bad_input(parsed, flags, message):
     ],
 )
 def test_a_failed_child_is_an_error(monkeypatch, program, message):
-    monkeypatch.setattr(training_process, "_PROGRAM", program)
+    monkeypatch.setattr(parent, "_PROGRAM", program)
     with pytest.raises(MnmtError, match=message):
         train("data")
 
@@ -129,7 +125,7 @@ def test_an_interrupt_waits_for_the_save(monkeypatch):
 
     program = "import signal, sys, time; signal.signal(15, lambda *_: sys.exit('saved'))\n"
     program += "sys.stdout.write('training\\n'); time.sleep(60)"
-    monkeypatch.setattr(training_process, "_PROGRAM", program)
+    monkeypatch.setattr(parent, "_PROGRAM", program)
     monkeypatch.setattr(sys, "stderr", shown := Notebook())
     with pytest.raises(KeyboardInterrupt):
         train("data")

@@ -11,6 +11,7 @@ from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq_jobs import Job
 
 import fairseq_mnmt.tasks  # noqa: F401
+from fairseq_mnmt.errors import MnmtError
 
 PLUGIN = ["--user-dir", "fairseq_mnmt"]
 TEXT = "a b c\nc a\n"
@@ -33,6 +34,11 @@ def test_another_model_keeps_the_default_task(make_parser, tmp_path):
     torch.save({"model": {}, "optimizer_history": []}, tmp_path / "model.pt")
     args = parse(make_parser, tmp_path, *PLUGIN, "--path", tmp_path / "model.pt")
     assert (args.task, args.scoring, args.max_len_b) == ("translation", "bleu", 200)
+
+
+def test_our_scorers_need_our_task():
+    with pytest.raises(MnmtError, match="--scoring mnmt_pivot works only with --task mnmt"):
+        parse(PARSERS[0], "data", "--task", "translation", "--scoring", "mnmt_pivot")
 
 
 def test_a_program_may_make_ours_its_default_task():

@@ -8,27 +8,15 @@ import re
 import signal
 import sys
 import threading
-from dataclasses import dataclass, field
-from types import TracebackType
+from types import SimpleNamespace, TracebackType
 
 from fairseq_mnmt.errors import MnmtError
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _STDOUT = "standard output"
-
-
-@dataclass
-class Circumstances:
-    """What only the reader of the command line knows, and an error should tell."""
-
-    places: dict[str, str] = field(default_factory=dict)  # where a file has set each flag
-    output: str | None = None  # what fairseq writes through open files, whose errors name no path
-
-    def forget(self) -> None:
-        self.places, self.output = {}, None
-
-
-COMMAND = Circumstances()
+# What only the reader of the command line knows, and an error should tell: where a file has set
+# each flag, and the folder that is written through open files, whose errors name no path.
+COMMAND = SimpleNamespace(places={}, output=None)
 
 
 def explain(error: BaseException | None) -> str | None:
@@ -55,7 +43,7 @@ def hide_for_bad_input() -> None:
     def hook(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
         if isinstance(error, BrokenPipeError):  # The reader, such as `head`, has left.
             _discard_output()
-            sys.exit(128 + signal.SIGPIPE)
+            sys.exit(128 + signal.SIGPIPE)  # as a shell reports it
         if explain(error) is None:
             previous(kind, error, trace)
             return

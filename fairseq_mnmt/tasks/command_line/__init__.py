@@ -1,1 +1,0 @@
-"""What `--task mnmt` makes of a `fairseq-*` command line. `reading.py` has the steps."""

@@ -1,1 +1,0 @@
-"""The task behind `fairseq-generate` and `fairseq-interactive`, with its scorers."""

@@ -1,1 +1,0 @@
-"""Every patch to fairseq, each with its reason. Nothing else patches anything."""

@@ -75,7 +75,7 @@ class Route:
 
         def take(hop: Direction, lines: Sequence[str], search: Search) -> list[list[Translation]]:
             with self.decoder(hop, search.sampling) as decoder:
-                encoded = decoder.source.encode(line[: MAX_CHARACTERS] for line in lines)
+                encoded = decoder.source.encode(line[:MAX_CHARACTERS] for line in lines)
                 return translate_encoded(decoder, hop, lines, encoded, search, numbers)
 
         if len(self.hops) == 1:

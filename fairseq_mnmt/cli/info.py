@@ -39,7 +39,6 @@ class VectorsOptions:
 
 def run_vectors(options: VectorsOptions) -> None:
     from fairseq_mnmt.decoding.translator import Translator
-    from fairseq_mnmt.evaluation.report.figures import write_vectors
     from fairseq_mnmt.evaluation.report.formats import plain
     from fairseq_mnmt.evaluation.report.tables import distance_table
 
@@ -51,6 +50,8 @@ def run_vectors(options: VectorsOptions) -> None:
         )
     print(plain(distance_table(summary.language_vectors, summary.arch)))
     if options.destdir:
+        from fairseq_mnmt.evaluation.report.figures import write_vectors  # matplotlib is slow.
+
         write_vectors(summary.language_vectors, summary.arch, options.destdir)
         logger.info(f"Wrote the table, heat-map.svg and plot.svg to {options.destdir}")
 

@@ -6,7 +6,7 @@ import math
 import re
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -26,7 +26,7 @@ from fairseq_mnmt.evaluation.suites import RouteTest
 from fairseq_mnmt.evaluation.systems import ModelLoader, OutputFiles, Run
 from fairseq_mnmt.flags import to_keywords
 from fairseq_mnmt.languages import Direction, standard_code
-from fairseq_mnmt.progress import progress
+from fairseq_mnmt.progress import Advance, progress
 from fairseq_mnmt.stored import DamagedError, checksum, read_json, write_json
 
 logger = logging.getLogger(__name__)
@@ -137,62 +137,66 @@ def _facts_of(run: Run, translator: Translator, options: EvaluateOptions) -> Sys
         },
         budget=card.budget,
         # A diverged run has a loss of NaN, which JSON cannot hold.
-        validations=[
-            {k: x for k, x in each.items() if math.isfinite(x)} for each in card.validations
-        ],
+        validations=[{k: x[k] for k in x if math.isfinite(x[k])} for x in card.validations],
         language_vectors=vectors,
     )
+
+
+class _Journey:
+    """One test's text on its way. A model may need two hops for one direction."""
+
+    def __init__(self, test: RouteTest, codes: Mapping[str, str], translator: Translator) -> None:
+        legs = [translator.route(codes[a], codes[b]).hops for a, b in pairwise(test.route)]
+        self.test, self.hops_to_pivot = test, len(legs[0])
+        self.hops = [hop for leg in legs for hop in leg]  # those still to take
+        self.texts = [test.sources]  # and then each hop's output
 
 
 def _translate(
     run: Run, translator: Translator, options: EvaluateOptions, destdir: Destdir
 ) -> OutputFiles:
-    """Take every route hop by hop, with all the lines that wait for a direction together."""
     label, folder = run.facts.label, destdir.root / OUTPUTS / run.facts.label
-    cache = _Cache(translator, options, run.facts)
-    hops, pivot_at = {}, {}
-    for test in _longest(run.tests):  # A model may need two hops for one direction.
-        own = [run.own_codes[code] for code in test.route]
-        legs = [translator.route(*pair).hops for pair in pairwise(own)]
-        hops[test], pivot_at[test] = [hop for leg in legs for hop in leg], len(legs[0])
-    texts = {test: [test.sources] for test in hops}  # and then each hop's output
-    waiting = defaultdict(list)
-    for test in hops:
-        waiting[hops[test][0]].append(test)
-
-    def place(hop: Direction, tests: Sequence[RouteTest], line: str) -> str:
-        test = next(test for test in tests if line in texts[test][-1])
-        side = test.route[0] + f" translated into {hop.source}" * (len(texts[test]) > 1)
-        return (
-            f"line {texts[test][-1].index(line) + 1} of the test set {test.test_set.name} ({side})"
-        )
-
-    files: OutputFiles = {}
-    order = sorted({hop for own in hops.values() for hop in own}, key=_english_first)
-    total = sum(test.size * len(own) for test, own in hops.items())
-    logger.info(f"{label}: translating {total:,} lines along {len(hops):,} routes")
+    cache, files = _Cache(translator, options, run.facts), OutputFiles()
+    journeys = [_Journey(test, run.own_codes, translator) for test in _longest(run.tests)]
+    total = sum(each.test.size * len(each.hops) for each in journeys)
+    logger.info(f"{label}: translating {total:,} lines along {len(journeys):,} routes")
     with progress(label, total) as advance:
-        for hop in (
-            hop for _ in range(max(map(len, hops.values()))) for hop in order if hop in waiting
-        ):
-            tests = waiting.pop(hop)
-            lines = [line for test in tests for line in texts[test][-1]]
-            known = cache.translate(lines, hop, partial(place, hop, tests))
-            advance(len(lines))
-            for test in tests:
-                texts[test].append([known[line] for line in texts[test][-1]])
-                if len(texts[test]) <= len(hops[test]):
-                    waiting[hops[test][len(texts[test]) - 1]].append(test)
-                    continue
-                if not files:
-                    destdir.clear(folder)
-                stages = texts.pop(test)
-                for is_pivot in (False, True)[: len(test.route) - 1]:
-                    path = output_path(folder / test.suite, test.route, is_pivot)
-                    destdir.write_lines(path, stages[pivot_at[test] if is_pivot else -1])
-                    files[test.suite, test.route, is_pivot] = path
+        for done in _follow(journeys, cache, advance):
+            if not files:
+                destdir.clear(folder)
+            suite, route = done.test.suite, done.test.route
+            for is_pivot in (False, True) if len(route) > 2 else (False,):
+                path = files[suite, route, is_pivot] = output_path(folder / suite, route, is_pivot)
+                destdir.write_lines(path, done.texts[done.hops_to_pivot if is_pivot else -1])
+            done.texts.clear()
     logger.info(f"{label}: decoded {cache.decoded:,}; the rest were cached or repeated")
     return files
+
+
+def _follow(journeys: Sequence[_Journey], cache: "_Cache", advance: Advance) -> Iterator[_Journey]:
+    """Yield each once it has arrived. All the lines that wait for a direction go together."""
+    order = sorted({hop for each in journeys for hop in each.hops}, key=_english_first)
+    waiting = defaultdict(list)
+    for each in journeys:
+        waiting[each.hops.pop(0)].append(each)
+    while waiting:
+        for hop in filter(waiting.__contains__, order):
+            together = waiting.pop(hop)
+            lines = [line for each in together for line in each.texts[-1]]
+            known = cache.translate(lines, hop, partial(_place, together, hop.source))
+            advance(len(lines))
+            for each in together:
+                each.texts.append([known[line] for line in each.texts[-1]])
+                if each.hops:
+                    waiting[each.hops.pop(0)].append(each)
+                else:
+                    yield each
+
+
+def _place(journeys: Sequence[_Journey], language: str, line: str) -> str:
+    test, texts = next((each.test, each.texts) for each in journeys if line in each.texts[-1])
+    side = test.route[0] + f" translated into {language}" * (len(texts) > 1)
+    return f"line {texts[-1].index(line) + 1} of the test set {test.test_set.name} ({side})"
 
 
 def _english_first(direction: Direction) -> tuple[bool, bool, Direction]:

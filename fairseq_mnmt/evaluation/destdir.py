@@ -8,6 +8,7 @@ from functools import partial
 from itertools import chain, count
 from pathlib import Path
 
+from fairseq_mnmt.errors import reporting_os_errors
 from fairseq_mnmt.evaluation.results import Route, route_name
 from fairseq_mnmt.files import replacing_file
 from fairseq_mnmt.stored import checksum
@@ -35,7 +36,7 @@ class Destdir:
         """Count these files as ours for as long as they have this content."""
         if new := {self._checksum(path, [content]) for path, content in files.items()} - self._ours:
             self.root.mkdir(parents=True, exist_ok=True)
-            with (self.root / RECORD).open("ab") as record:
+            with reporting_os_errors(self.root / RECORD), (self.root / RECORD).open("ab") as record:
                 record.write(b"".join(b"\n" + each for each in new))
             self._ours |= new
 

@@ -58,16 +58,16 @@ class Faults(NamedTuple):
 
 def mean_report(reports: Sequence[LanguageReport]) -> LanguageReport:
     """It fails if any of them does."""
-    judged = [report for report in reports if report.right_language is not None]
+    known = [report for report in reports if report.right_language is not None]
     off_target: Counter[str] = Counter()
-    for report in judged:
+    for report in known:
         off_target.update(report.off_target)
     verdicts = [report.verdict for report in reports]
     return LanguageReport(
         Verdict.FAILED if Verdict.FAILED in verdicts else verdicts[0],
         _mean(report.right_language for report in reports),
         _mean(report.references for report in reports),
-        {language: total / len(judged) for language, total in off_target.most_common()},
+        {language: total / len(known) for language, total in off_target.most_common()},
         fmean(report.copied for report in reports),
     )
 

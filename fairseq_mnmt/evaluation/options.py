@@ -131,8 +131,8 @@ class MetricOptions:
 
     metrics: Names | None = flag(
         None,
-        f"from {', '.join(BUILT_IN)}, spbleu, ter, comet and those of plugins (default: the first "
-        "three, and in `evaluate` those of plugins)",
+        f"comma-separated, from {', '.join(BUILT_IN)}, spbleu, ter, comet and those of plugins "
+        "(default: the first three, and in `evaluate` those of plugins)",
         "NAMES",
     )
     tokenize: str | None = flag(
@@ -169,15 +169,31 @@ class ScoreOptions(MetricOptions, _FileOptions):
     target_lang: Code = flag(
         REQUIRED,
         "the text's language, which chooses BLEU's tokenizer",
+        "LANG",
         names="-t --target-lang",
-        metavar="LANG",
     )
     source: FileOrLines | None = flag(None, "the source text, for metrics that look at it", "FILE")
-    source_lang: Code | None = flag(None, "that of --source", "LANG", names="-s --source-lang")
+    source_lang: Code | None = flag(
+        None, "the language of --source", "LANG", names="-s --source-lang"
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
-class _TextOptions(_FileOptions):
+class _Places:
+    models: NamedPaths = flag(
+        REQUIRED,
+        f"{MODEL_HELP}; or a folder of another system's outputs. NAME=MODEL names it, "
+        "and models of one name are seeds of one system",
+        names="MODEL",
+        nargs="+",
+    )
+    destdir: Path = flag(
+        REQUIRED, "for the report and every output; a second run continues from there", "REPORT"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class _TextOptions(_FileOptions, _Places):
     title = "test text"
 
     testpref: NamedPaths = flag(
@@ -206,16 +222,8 @@ class _TextOptions(_FileOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class EvaluateOptions(EngineOptions, LengthPenalty, Beam, MetricOptions, _TextOptions):
-    models: NamedPaths = flag(
-        REQUIRED,
-        f"{MODEL_HELP}; or a folder of another system's outputs. NAME=MODEL names it, "
-        "and models of one name are seeds of one system",
-        names="MODEL",
-        nargs="+",
-    )
-    destdir: Path = flag(
-        REQUIRED, "for the report and every output; a second run continues from there", "REPORT"
-    )
+    title = "what to score"
+
     evaluations: Names | None = flag(
         None,
         f"from {', '.join(Evaluation)} (default: all, but similarity only with --monopref)",
@@ -223,7 +231,7 @@ class EvaluateOptions(EngineOptions, LengthPenalty, Beam, MetricOptions, _TextOp
         choices=tuple(Evaluation),
     )
     encoder: Prefix = flag(
-        "sentence-transformers/LaBSE", "for similarity: a name on the hub, or a folder", "MODEL"
+        "sentence-transformers/LaBSE", "encodes for similarity: a hub name or a folder", "MODEL"
     )
     table: Groups = flag(
         (),

@@ -53,18 +53,14 @@ class Plan:
 
 def make_plan(options: EvaluateOptions, models: ModelLoader) -> Plan:
     """It refuses bad flags, models and test sets before any time goes into translating."""
-    suite_names, ted = list(prefixes_by_suite(options)), None
-    if options.ted:
-        ted = read_ted_set(
-            options.ted, options.ted_languages, options.ted_min_chars, options.encoding
-        )
+    prefixes, ted = prefixes_by_suite(options), read_ted_set(options) if options.ted else None
     metrics = choose_metrics(options.metrics, options)
     pieces = Pieces.read(options.spm) if options.spm else None
     identifier.load_in_background()  # It overlaps with importing torch.
     has_similarity = Evaluation.SIMILARITY in options.wanted
     encoder = SentenceEncoder(options.encoder, options.device) if has_similarity else None
 
-    runs = read_runs(options, suite_names, models)
+    runs = read_runs(options, list(prefixes), models)
     _warn_of_idle_flags(options, runs)
     languages = sorted({code for run in runs for code in run.facts.languages})
     for code in options.languages:
@@ -122,10 +118,8 @@ def _with_supervised(
         Direction(*(resolve_language(code, languages, "the run") for code in pair))
         for pair in options.lang_pairs
     ]
-    own, first = (
-        run.facts.supervised,
-        next((x.facts.supervised for x in earlier if not x.files), []),
-    )
+    own = run.facts.supervised
+    first = next((each.facts.supervised for each in earlier if not each.files), [])
     every = starmap(Direction, permutations(run.facts.languages, 2))
     guess = (first or own) if run.files else (own or first or list(every))
     supervised = [*pairs, *(pair.reverse for pair in pairs)] or guess
@@ -252,7 +246,10 @@ class _Planner:
             if absent := [name for name in by_system if (name, evaluation) not in found]:
                 yield f"{evaluation}: there is no direction to score for {', '.join(absent)}."
 
-        used = {p: {x.evaluation for x in tests if x.test_set in s} for p, s in self._suite.items()}
+        used = {}
+        for prefix, sets in self._suite.items():
+            names = {each.name for each in sets}
+            used[prefix] = {test.evaluation for test in tests if test.test_set.name in names}
         for evaluation in wanted if not self._name else ():
             if len(blend := sorted(prefix for prefix in used if evaluation in used[prefix])) > 1:
                 yield warned(f"{evaluation}: one mean blends {' and '.join(blend)}. {_HOW_TO_PART}")

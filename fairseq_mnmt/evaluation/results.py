@@ -27,7 +27,7 @@ def route_name(route: Route) -> str:
 def measured_hop(evaluation: Evaluation, route: Route) -> Direction:
     if evaluation is Evaluation.ROUND_TRIP:
         return Direction(*route[:2])
-    return Direction(route[evaluation is Evaluation.PARALLEL_PIVOT], route[-1])
+    return Direction(route[1 if evaluation is Evaluation.PARALLEL_PIVOT else 0], route[-1])
 
 
 @dataclass(frozen=True)

@@ -131,9 +131,7 @@ def _score_routes(plan: Plan, runs: Sequence[Outputs], check: LanguageCheck) -> 
         by_reference[test.test_set.name, test.route[-1], test.size].setdefault(test, []).append(run)
     scored: list[Scored] = []
     with progress("scoring", len(pairs), "directions") as advance:
-        with_references = [
-            pair for pair in pairs if pair[0].evaluation is not Evaluation.SIMILARITY
-        ]
+        with_references = [each for each in pairs if each[0].evaluation != Evaluation.SIMILARITY]
         for metric in plan.metrics:
             metric.prepare(_lines(test, run.hypotheses(test)) for test, run in with_references)
         for tests in by_reference.values():
@@ -142,10 +140,8 @@ def _score_routes(plan: Plan, runs: Sequence[Outputs], check: LanguageCheck) -> 
             for test, own in tests.items():
                 scored += _cells(test, list(_score_test(plan, test, own, check, global_bleu)))
                 advance(len(own))
-    suites, kinds = list(plan.notes), list(Evaluation)
-    scored.sort(
-        key=lambda x: (suites.index(x.cell.suite), kinds.index(x.cell.evaluation), x.cell.route)
-    )
+    suite, kind = list(plan.notes).index, list(Evaluation).index
+    scored.sort(key=lambda x: (suite(x.test.suite), kind(x.test.evaluation), x.test.route))
     return scored
 
 
@@ -200,9 +196,7 @@ def _check_languages(
     """After the last hop, and after any pivot."""
 
     def inspect(hop: Route, inputs: list[str], text: list[str]) -> tuple[LanguageReport, Faults]:
-        human = test.test_set.segments.get(hop[-1]) or plan.human_text.get(
-            (test.suite, hop[-1]), []
-        )
+        human = test.test_set.segments.get(hop[-1], plan.human_text.get((test.suite, hop[-1]), []))
         return check.inspect(Direction(hop[0], hop[-1]), inputs, text, human[: test.size])
 
     if pivots is None:

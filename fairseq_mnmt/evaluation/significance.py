@@ -83,6 +83,7 @@ class Sampled:
         return float(as_large + 1) / (RESAMPLES + 1)
 
 
+Contest = Mapping[str, Estimate]  # by system
 Runs = Sequence[Sampled]
 RunsByMetric = Mapping[str, Runs]
 
@@ -96,6 +97,19 @@ def estimates(scores: RunsByMetric, earlier: Mapping[str, RunsByMetric]) -> dict
         margin, deviation = Sampled.mean(runs).margin(), stdev(values) if values else None
         found[name] = Estimate(mean_of(runs), margin, p_values, values, deviation)
     return found
+
+
+def ranked(scores: Contest, lower_is_better: bool) -> dict[str, float | None]:
+    """The best first, each with its p against that one, or None if they share no directions."""
+    names = sorted(scores, key=lambda name: scores[name].score, reverse=not lower_is_better)
+    best = names[0]
+    return {x: scores[best].p_values.get(x, scores[x].p_values.get(best)) for x in names}
+
+
+def clear_leader(scores: Contest, lower_is_better: bool) -> str | None:
+    """The system that is significantly better than each of the others, if there is one."""
+    (best, _), *others = ranked(scores, lower_is_better).items()
+    return best if others and all(p is not None and p < SIGNIFICANT for _, p in others) else None
 
 
 def mean_of(runs: Runs) -> float:

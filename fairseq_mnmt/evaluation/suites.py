@@ -85,17 +85,13 @@ def read_suites(
     return suites
 
 
-def read_ted_set(
-    paths: Sequence[Path],
-    languages: Sequence[str] = EvaluateOptions.ted_languages,
-    min_characters: int = EvaluateOptions.ted_min_chars,
-    encoding: str | None = None,
-) -> TestSet:
+def read_ted_set(options: EvaluateOptions) -> TestSet:
     """The aligned set that Hokamp et al. (2019) make from the TED table of Qi et al. (2018)."""
+    languages, min_characters = options.ted_languages, options.ted_min_chars
     rows = [
         row
-        for path in paths
-        for row in read_columns(path, languages, encoding)
+        for path in options.ted
+        for row in read_columns(path, languages, options.encoding)
         if all(len(cell.strip()) >= max(min_characters, 1) for cell in row)
     ]
     if not rows:

@@ -3,11 +3,16 @@ from fake_systems import TEXT, write_lines
 
 from fairseq_mnmt.cli.main import main
 from fairseq_mnmt.errors import MnmtError
+from fairseq_mnmt.evaluation import suites
 from fairseq_mnmt.evaluation.options import EvaluateOptions
-from fairseq_mnmt.evaluation.suites import read_ted_set
 
 PAPER_LANGUAGES = EvaluateOptions.ted_languages
 FILLER = "one two three four five ."
+
+
+def read_ted_set(paths, languages=PAPER_LANGUAGES):
+    options = EvaluateOptions(models=["m"], destdir="d", ted=paths, ted_languages=languages)
+    return suites.read_ted_set(options)
 
 
 def write_table(path, rows):

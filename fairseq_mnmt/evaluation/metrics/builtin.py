@@ -117,7 +117,7 @@ class SpBleu(Bleu, name="spbleu"):
         if options.spm is None:
             return cls(bleu_with("flores200", "spBLEU without --spm"))
         bleu, pieces = BLEU(tokenize="none"), Pieces.read(options.spm)
-        bleu.tokenizer, bleu.tokenizer_signature = pieces, pieces.signature()
+        bleu.tokenizer, bleu.tokenizer_signature = pieces, f"spm-{pieces.digest}"
         return cls(bleu)
 
 
@@ -138,9 +138,7 @@ def _indexed(references: tuple[Text, ...], bleu: BLEU) -> ngrams.TokenBleu:
     def split(lines: Sequence[str]) -> list[list[str]]:
         return [bleu.tokenizer(line.rstrip()).split() for line in lines]
 
-    return ngrams.TokenBleu(
-        references, _tokens_13a if bleu.tokenizer.signature() == "13a" else split
-    )
+    return ngrams.TokenBleu(references, _tokens_13a if bleu.tokenizer_signature == "13a" else split)
 
 
 @lru_cache(ngrams.CACHED_WORDS)
@@ -190,10 +188,10 @@ class Pieces:
             self._processor.load_from_serialized_proto(model)
         except RuntimeError as error:
             raise MnmtError(f"--spm: {owner} is not a sentencepiece model.") from error
-        self._digest = checksum([model])[:16]
+        self.digest = checksum([model])[:16]
         self.description = (
             f"the sentencepiece model of {owner} "
-            f"({len(self._processor):,} pieces, SHA-256 {self._digest})"
+            f"({len(self._processor):,} pieces, SHA-256 {self.digest})"
         )
 
     @classmethod
@@ -206,9 +204,6 @@ class Pieces:
 
     def __call__(self, line: str) -> str:
         return " ".join(self._processor.encode(line, out_type=str))
-
-    def signature(self) -> str:
-        return f"spm-{self._digest}"
 
 
 class Chrf(SignedMetric, name="chrf"):

@@ -13,7 +13,6 @@ from fairseq_mnmt.evaluation.options import Evaluation
 from fairseq_mnmt.evaluation.report.formats import Table
 from fairseq_mnmt.evaluation.report.tables import (
     UNNAMED,
-    clear_leader,
     evaluation_title,
     layout_of,
     matrices,
@@ -23,6 +22,7 @@ from fairseq_mnmt.evaluation.report.tables import (
 )
 from fairseq_mnmt.evaluation.report.text import findings
 from fairseq_mnmt.evaluation.results import Cell, Results, Summary, SystemFacts, route_name
+from fairseq_mnmt.evaluation.significance import clear_leader
 
 
 def render_page(results: Results, tables: Mapping[str, Table]) -> str:
@@ -78,7 +78,7 @@ def _leads(summary: Summary, score: str, results: Results) -> bool:
         if (each.evaluation, each.unfiltered) == (summary.evaluation, summary.unfiltered)
         and score in each.scores
     }
-    return clear_leader(rivals, summary_scores(results)[score]) == summary.system
+    return clear_leader(rivals, summary_scores(results)[score].lower_is_better) == summary.system
 
 
 def _marks(cell: Cell) -> list[str]:

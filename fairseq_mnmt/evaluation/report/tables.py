@@ -20,13 +20,12 @@ from fairseq_mnmt.evaluation.results import (
     SystemFacts,
     route_name,
 )
-from fairseq_mnmt.evaluation.significance import SIGNIFICANT, Estimate
+from fairseq_mnmt.evaluation.significance import SIGNIFICANT, Estimate, clear_leader
 
 LUCK = "the luck of training"  # What a p-value from one seed does not cover.
 UNNAMED = "unnamed"  # What the suite without a name is called beside others.
 
 Vectors = Mapping[str, Sequence[float]]
-Contest = Mapping[str, Estimate]  # by system
 
 
 def all_tables(results: Results) -> dict[str, Table]:
@@ -157,7 +156,7 @@ def summary_scores(results: Results) -> dict[str, MetricFacts]:
     return {name: facts for name, facts in scores.items() if name in found}
 
 
-def _has_arrow(results: Results) -> bool:
+def has_arrow(results: Results) -> bool:
     return any(facts.lower_is_better for facts in results.metrics.values())
 
 
@@ -199,7 +198,7 @@ def global_table(results: Results) -> Table:
         f"{results.segmentation}. Means are over directions. ± is half the 95% bootstrap interval. "
         "Round trip, parallel pivot and similarity cover zero-shot directions only."
         + " SD is the standard deviation over seeds." * (max(results.run_counts.values()) > 1)
-        + " Where a score is marked ↓, lower is better." * _has_arrow(results)
+        + " Where a score is marked ↓, lower is better." * has_arrow(results)
     )
     return Table.of_records("Global scores", records, note)
 
@@ -250,9 +249,9 @@ def language_table(results: Results) -> Table:
     return Table.of_records("Language check", records, note)
 
 
-def _left_out(results: Results, *systems: str) -> Record:
-    has_seeds = any(results.run_counts[name] > 1 for name in systems)
-    return {"p leaves out": None if has_seeds else LUCK}
+def left_out(results: Results, *systems: str) -> str | None:
+    """By a p-value for these systems."""
+    return None if any(results.run_counts[name] > 1 for name in systems) else LUCK
 
 
 def comparison_table(results: Results) -> Table:
@@ -269,9 +268,9 @@ def comparison_table(results: Results) -> Table:
                     gain = facts.gain(ours.score, theirs[name].score)
                     record[name, f"gain in {facts.title}"] = Number(gain, 2)
                     record[name, f"p {facts.title}"] = Number(ours.p_values[other], 3)
-            records.append(record | _left_out(results, summary.system, other))
+            records.append(record | {"p leaves out": left_out(results, summary.system, other)})
     note = "p is the chance of so large a difference between two equally good systems."
-    note += " Where lower is better, a gain is a fall." * _has_arrow(results)
+    note += " Where lower is better, a gain is a fall." * has_arrow(results)
     return Table.of_records("Differences between systems", records, note)
 
 
@@ -285,7 +284,7 @@ def pivot_table(results: Results) -> Table:
         record[name, f"direct {facts.title}"] = Number(each.direct, 2)
         record[name, f"gain in {facts.title}"] = Number(gain, 2)
         record[name, f"p {facts.title}"] = Number(each.p_value, 3)
-    rows = [record | _left_out(results, system) for (system, _), record in records.items()]
+    rows = [x | {"p leaves out": left_out(results, system)} for (system, _), x in records.items()]
     note = "The gain of a zero-shot translation over the same model's way through English."
     return Table.of_records("Direct against through English", rows, note)
 
@@ -311,22 +310,6 @@ def direction_table(results: Results) -> Table:
     return Table.of_records("Every direction", records)
 
 
-def ranked(scores: Contest, metric: MetricFacts) -> list[str]:
-    return sorted(scores, key=lambda name: metric.gain(0, scores[name].score))
-
-
-def p_between(scores: Contest, one: str, other: str) -> float | None:
-    """None for systems that share no directions."""
-    return scores[one].p_values.get(other, scores[other].p_values.get(one))
-
-
-def clear_leader(scores: Contest, metric: MetricFacts) -> str | None:
-    """The system that is significantly better than each of the others, if there is one."""
-    first, *others = ranked(scores, metric)
-    p_values = [p_between(scores, first, other) for other in others]
-    return first if others and all(p is not None and p < SIGNIFICANT for p in p_values) else None
-
-
 def paper_table(results: Results, metric: str) -> Table:
     facts, counts = results.metrics[metric], results.run_counts
     has_several = len({group.suite for group in results.groups}) > 1
@@ -336,7 +319,7 @@ def paper_table(results: Results, metric: str) -> Table:
         columns[header][group.system] = group.scores[metric]
     records: dict[str, Record] = {}
     for header, scores in columns.items():
-        leader = clear_leader(scores, facts)
+        leader = clear_leader(scores, facts.lower_is_better)
         for name, each in scores.items():
             entry = Number(each.score, deviation=each.deviation, best=name == leader)
             records.setdefault(name, {"system": name})[header] = entry

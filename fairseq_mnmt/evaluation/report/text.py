@@ -11,17 +11,16 @@ from fairseq_mnmt.evaluation.report.formats import Number, Record, Table, number
 from fairseq_mnmt.evaluation.report.tables import (
     LUCK,
     UNNAMED,
-    Contest,
     evaluation_title,
     global_bleu_table,
+    has_arrow,
+    left_out,
     matrices,
     measures,
-    p_between,
     paper_table,
-    ranked,
 )
 from fairseq_mnmt.evaluation.results import GLOBAL_BLEU, MetricFacts, Results, SystemFacts
-from fairseq_mnmt.evaluation.significance import SIGNIFICANT
+from fairseq_mnmt.evaluation.significance import SIGNIFICANT, Contest, ranked
 
 _HEADLINES = (Evaluation.SUPERVISED, Evaluation.ZERO_SHOT, Evaluation.SIMILARITY)
 _GAP = " " * 4
@@ -48,15 +47,15 @@ def _leads(results: Results) -> Iterator[str]:
 
 
 def _lead(scores: Contest, metric: MetricFacts, results: Results) -> str:
-    first, *others = ranked(scores, metric)
+    (first, _), *others = ranked(scores, metric.lower_is_better).items()
     score = f"a mean {metric.title} of {scores[first].score:.1f}"
     if not others:
         return f"{first} has {score}."
-    p_values = {other: p_between(scores, first, other) or 0 for other in others}
+    p_values = {other: p_value or 0 for other, p_value in others}
     if not all(p_values.values()):
         return "the systems have no direction in common, so none leads."
     # The nearest rival is the one that is hardest to tell from the leader.
-    rival = max(others, key=p_values.__getitem__)
+    rival = max(p_values, key=p_values.__getitem__)
     gap = metric.gain(scores[first].score, scores[rival].score)
     if not gap:
         return f"{first} and {rival} are level, with {score}."
@@ -79,8 +78,7 @@ def _pivots(results: Results) -> Iterator[str]:
 
 
 def _verdict(p_value: float, results: Results, *systems: str) -> str:
-    has_seeds = any(results.run_counts[name] > 1 for name in systems)
-    scope = "" if has_seeds else f", which with one seed leaves out {LUCK}"
+    scope = f", which with one seed leaves out {LUCK}" if left_out(results, *systems) else ""
     return f"That is {'not ' * (p_value >= SIGNIFICANT)}significant (p = {p_value:.3f}{scope})."
 
 
@@ -108,7 +106,7 @@ def _suite_blocks(results: Results, width: int) -> Iterator[str]:
         yield f"{matrix.layout.title} ({matrix.layout.axes})\n{_side_by_side(tables, width)}"
     legend = ["* supervised"] * any(cell.supervised for cell in results.cells)
     legend += ["(n) struck out by the language check"] * any(cell.struck for cell in results.cells)
-    legend += ["↓ lower is better"] * any(m.lower_is_better for m in results.metrics.values())
+    legend += ["↓ lower is better"] * has_arrow(results)
     yield _GAP.join(legend)
     yield _side_by_side([x for x in (_means(results), global_bleu_table(results)) if x.rows], width)
     yield "\n".join(

@@ -8,6 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -70,28 +71,30 @@ class Guard:
     before it, and a validation set's, if there is one, also rises when a model merely overfits.
     """
 
-    health: Health
-
     def __init__(
         self, network: Network, mixture: Mixture, limits: BatchLimits, workers: Workers
     ) -> None:
         self._network, self._workers, self._probe = network, workers, _probe(mixture, limits)
+        self.health = Health(-math.inf, -math.inf, -math.inf)  # so that `begin` replaces it
         self._probed: float | None = None  # the loss of the present weights
         self._updates, self.way_out = 0, "No checkpoint was saved. Try a lower --lr."
 
-    def begin(self, updates: int, saved: Health | None) -> None:
+    def begin(self, updates: int, checkpoint: Path | None) -> None:
         """Measure the weights that the run starts or resumes with."""
         self._updates, loss, vocabulary = updates, self._loss(), self._network.vocabulary
-        uniform = math.log2(max(len(vocabulary.of(code)) for code in self._network.languages))
+        if checkpoint:
+            self.note_checkpoint(checkpoint)
         # Saved weights were within their limit. If they no longer are, the text is another.
-        self.health = saved if saved and loss <= saved.limit else Health(uniform, loss, loss)
-        if self.health is not saved and loss > 2 * uniform:
-            self.warn(
-                f"at the start, {self._finding()}. Unless this text is new to these weights, they "
-                "come from a run that had diverged."
-            )
+        if not loss <= self.health.limit:
+            uniform = math.log2(max(len(vocabulary.of(code)) for code in self._network.languages))
+            self.health = Health(uniform, start=loss, lowest=loss)
+            if loss > 2 * uniform:
+                self.warn(
+                    f"at the start, {self._finding()}. Unless this text is new to these weights, "
+                    "they come from a run that had diverged."
+                )
 
-    def note_checkpoint(self, path: object) -> None:
+    def note_checkpoint(self, path: Path) -> None:
         """The run has started from these weights, or has saved them."""
         when = f"of update {self._updates:,}" if self._updates else "where it began"
         last = f"The last good checkpoint is {path}, {when}."

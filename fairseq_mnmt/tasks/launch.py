@@ -19,7 +19,7 @@ from torch.multiprocessing import ProcessExitedException
 
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.tasks.tracebacks import one_line
-from fairseq_mnmt.training.workers import Workers
+from fairseq_mnmt.training.workers import ALONE, Workers
 
 _THREADS = "OMP_NUM_THREADS"
 SIGNALLED = 128  # A shell reports this plus its number of a program that a signal has ended.
@@ -84,8 +84,8 @@ def _pass_on(number: int) -> None:
 @contextmanager
 def joining(job: Any) -> Iterator[Workers]:
     """The job's workers. If one dies, or is silent for --heartbeat-timeout, end with one line."""
-    if distributed_utils.get_global_group() is None:  # All must be the first to ask for it at once.
-        yield Workers()
+    if distributed_utils.get_global_group() is None:  # All workers must first ask for it at once.
+        yield ALONE
         return
     timeout = timedelta(seconds=job.heartbeat_timeout) if job.heartbeat_timeout > 0 else None
     try:

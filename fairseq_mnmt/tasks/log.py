@@ -5,7 +5,7 @@ import os
 import re
 from bisect import insort
 from collections import OrderedDict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -17,6 +17,7 @@ from fairseq.logging.progress_bar import format_stat, progress_bar
 from tabulate import SEPARATING_LINE, tabulate
 
 from fairseq_mnmt.errors import MnmtError
+from fairseq_mnmt.languages import Direction
 from fairseq_mnmt.progress import Bars, bars_below_log
 from fairseq_mnmt.tasks.resuming import plain
 from fairseq_mnmt.tasks.task import ENDLESS
@@ -103,13 +104,14 @@ class RunLog:
     def _show(self, write: Any, tag: str, updates: int, line: str, time_left: str = "") -> None:
         stats = metrics.get_smoothed_values(tag)
         stats["wall"] = round(metrics.get_meter("default", "wall").elapsed_time, 0)
-        write(stats if self._format == "json" else _known(stats), tag, updates)
+        known = {key: x for key, x in stats.items() if x is not None}  # An idle direction is None.
+        write(stats if self._format == "json" else known, tag, updates)
         if self._format in _FOR_A_PERSON:
-            line = line.format(training_line(stats, is_brief=self.bars.is_below_log))
+            line = line.format(training_line(known, is_brief=self.bars.is_below_log))
             line += f", time_left={time_left}" * bool(time_left and not self.bars.is_below_log)
             logging.getLogger(tag).info(line)
 
-    def validation(self, subset: str, stats: Stats, zero_shot: Collection[str]) -> None:
+    def validation(self, subset: str, stats: Stats, supervised: Collection[Direction]) -> None:
         self._fairseqs([], f"valid on '{subset}' subset").print(stats, subset)
         if self._format in _FOR_A_PERSON:
             title = f"validation on '{subset}'"
@@ -117,7 +119,7 @@ class RunLog:
                 title += f" after update {stats['num_updates']:,}"
             for key in [key for key in stats if key.startswith("best_")]:
                 title += f" (best {key.removeprefix('best_')} so far: {stats[key]:g})"
-            logging.getLogger(subset).info("%s\n%s", title, validation_table(stats, zero_shot))
+            logging.getLogger(subset).info("%s\n%s", title, validation_table(stats, supervised))
 
     def _fairseqs(self, steps: Any, prefix: str | None = None) -> Any:
         cfg, options = self._cfg, dict[str, Any](epoch=1 if self._is_training else None)
@@ -130,52 +132,37 @@ class RunLog:
         return progress_bar(steps, own_format, cfg.common.log_interval, prefix=prefix, **options)
 
 
-def _known(stats: Stats) -> dict[str, Any]:
-    """Without what has no value, such as the loss of a direction that had no mini-batch."""
-    return {key: x for key, x in stats.items() if x is not None}
-
-
 def training_line(stats: Stats, is_brief: bool) -> str:
     """As `--log-format simple` writes it, with the directions from the lowest loss up."""
-    stats = _known(stats)
+    pairs = {key: f"{key}={format_stat(x)}" for key, x in stats.items()}
     directions = sorted(filter(_OF_A_DIRECTION.fullmatch, stats), key=stats.__getitem__)
-    hidden = {*directions, *(_DETAILS if is_brief else ())}
-
-    def pairs(keys: Sequence[str]) -> list[str]:
-        return [f"{key}={format_stat(stats[key])}" for key in keys]
-
-    parts = pairs([key for key in stats if key not in hidden])
-    if not is_brief:
-        best, between, worst = _ends(directions)
-        parts += [*pairs(best), *[f"{between:,} more"] * bool(between), *pairs(worst)]
-    return ", ".join(parts)
+    each = _shortened([pairs.pop(key) for key in directions], "{:,} more".format)
+    if is_brief:
+        return ", ".join(pair for key, pair in pairs.items() if key not in _DETAILS)
+    return ", ".join([*pairs.values(), *each])
 
 
-def validation_table(stats: Stats, zero_shot: Collection[str]) -> str:
+def validation_table(stats: Stats, supervised: Collection[Direction]) -> str:
     """The supervised directions and their mean, and below them the zero-shot ones."""
+
+    def rows_of(names: list[str]) -> list[Any]:
+        if len(names) > _ALL_UP_TO:
+            names.sort(key=lambda name: (-stats[f"bleu_{name}"], stats[f"loss_{name}"]))
+        rows = [[x, f"{stats[f'loss_{x}']:.3f}", f"{stats[f'bleu_{x}']:.1f}"] for x in names]
+        return _shortened(rows, lambda count: [f"({count:,} more)", "", ""])
+
     names = [key.removeprefix("loss_") for key in stats if key.startswith("loss_")]
-    rows = _rows(stats, [name for name in names if name not in zero_shot])
+    trained = set(map(str, supervised))
+    rows = rows_of([name for name in names if name in trained])
     rows.append(["mean", f"{stats['loss']:.3f}", f"{stats['bleu']:.1f}"])
     if "bleu_zero_shot" in stats:
-        rows += [SEPARATING_LINE, *_rows(stats, [name for name in names if name in zero_shot])]
+        rows += [SEPARATING_LINE, *rows_of([name for name in names if name not in trained])]
         rows.append(["zero-shot mean", "", f"{stats['bleu_zero_shot']:.1f}"])
     headers, alignment = ("direction", "loss", "BLEU"), ("left", "right", "right")
     return tabulate(rows, headers, colalign=alignment, disable_numparse=True)
 
 
-def _rows(stats: Stats, names: list[str]) -> list[Any]:
-    if len(names) > _ALL_UP_TO:
-        names = sorted(names, key=lambda name: (-stats[f"bleu_{name}"], stats[f"loss_{name}"]))
-
-    def rows(some: Sequence[str]) -> list[list[str]]:
-        return [[x, f"{stats[f'loss_{x}']:.3f}", f"{stats[f'bleu_{x}']:.1f}"] for x in some]
-
-    best, between, worst = _ends(names)
-    return [*rows(best), *[[f"({between:,} more)", "", ""]] * bool(between), *rows(worst)]
-
-
-def _ends(ranked: Sequence[str]) -> tuple[Sequence[str], int, Sequence[str]]:
-    """The first few, how many follow, and the last few. A short list is all first."""
+def _shortened(ranked: list[Any], others: Callable[[int], Any]) -> list[Any]:
     if len(ranked) <= _ALL_UP_TO:
-        return ranked, 0, []
-    return ranked[:_EACH_END], len(ranked) - 2 * _EACH_END, ranked[-_EACH_END:]
+        return ranked
+    return [*ranked[:_EACH_END], others(len(ranked) - 2 * _EACH_END), *ranked[-_EACH_END:]]

@@ -83,7 +83,6 @@ class MnmtTrainer(Trainer):
     use_distributed_wrapper = False  # See training/workers.py.
     is_finished = False  # before this command began
     _was_interrupted = False  # by a signal, before the validation and the save that were due
-    _saved_health: Health | None = None
     _best: float | None = None  # of the scores that came with a save
     _patience: dict[str, Any]  # the best of all scores, and how many have come since
 
@@ -158,8 +157,7 @@ class MnmtTrainer(Trainer):
         return validates and not data.disable_validation, saves
 
     def _has_reached_limit(self) -> bool:
-        has_no_time = self.cumulative_training_time() > self._time_limit
-        if has_no_time:
+        if has_no_time := self.cumulative_training_time() > self._time_limit:
             logger.info("stopping after update %d, for --stop-time-hours", self.updates)
         return has_no_time or 0 < self.cfg.optimization.max_update <= self.updates
 
@@ -204,14 +202,14 @@ class MnmtTrainer(Trainer):
         limits = BatchLimits(data.max_tokens_valid, data.batch_size_valid)
         history: list[dict[str, float]] = []
         for subset in data.valid_subset.split(","):
-            parts = (self.model, self.criterion, self.task.dataset(subset), limits, self.log)
-            scores, zero_shot = _measure(*parts, self.workers, self.stop_if_signalled)
+            parts = self.criterion, self.task.dataset(subset), limits, self.log.bars, self.workers
+            scores = self.task.validate(*parts, between_batches=self.stop_if_signalled)
             if not math.isfinite(scores["loss"]):
                 raise self.guard.diverged("the validation loss is not finite")
             stats = scores | {"num_updates": self.updates}
             if not history and self._best is not None:
                 stats[f"best_{metric}"] = self._better(self._best, scores[metric])
-            self.log.validation(subset, stats, zero_shot)
+            self.log.validation(subset, stats, self.task.card.supervised)
             history.append(scores)
         when = {"update": self.updates, "seconds": metrics.get_meter("default", "train_wall").sum}
         self.task.card.validations += [
@@ -268,7 +266,11 @@ class MnmtTrainer(Trainer):
         super().__init__(cfg, task, model, task.build_criterion(cfg.criterion))
         workers.copy_from_first(list(self.model.parameters()))
         self.workers, self.folder, self.log = workers, folder, log
-        self._load_validation_sets()
+        for subset in () if cfg.dataset.disable_validation else cfg.dataset.valid_subset.split(","):
+            task.load_dataset(subset)
+        if first := next(iter(task.datasets.values()), None):  # It decides on the best checkpoint.
+            names = validation.score_names(first.bitexts, task.card.supervised)
+            check_choice("--best-checkpoint-metric", cfg.checkpoint.best_checkpoint_metric, names)
 
         limits = BatchLimits(cfg.dataset.max_tokens, cfg.dataset.batch_size)
         seed = cfg.common.seed + cfg.dataset.update_ordered_indices_seed
@@ -290,32 +292,21 @@ class MnmtTrainer(Trainer):
         if start and start.is_resumed:
             self._resume(start)
 
-    def _load_validation_sets(self) -> None:
-        for subset in (subsets := self.cfg.dataset.valid_subset.split(",")):
-            self.task.load_dataset(subset)
-        if not self.cfg.dataset.disable_validation:
-            directions = sorted(self.task.dataset(subsets[0]).bitexts)
-            names = ["loss", "nll_loss", "bleu"]
-            names += ["bleu_zero_shot"] * bool({*directions} - {*self.task.card.supervised})
-            names += [f"{name}_{each}" for name in ("loss", "bleu") for each in directions]
-            metric = self.cfg.checkpoint.best_checkpoint_metric
-            check_choice("--best-checkpoint-metric", metric, names)
-
     def _resume(self, start: Start) -> None:
         cfg, saved, folder = self.cfg.checkpoint, start.checkpoint, self.folder
-        differences = start.differences(self._run, self.cfg)
-        if changed := "; ".join(differences.all):
+        changed, keeps_place, keeps_scores = start.compare(self._run, self.cfg)
+        if changed:
             logger.info("%s is a run with %s", saved.path, changed)
-        keeps_scores = differences.has_same_scores and "reset_meters" not in start.resets
         tidying = None if cfg.no_save else folder.plan(saved, keeps_scores)
 
         extra = deepcopy(saved.state["extra_state"])  # Tensors must not stay mapped to the file.
         self._optim_history = saved.state["optimizer_history"]
         self._previous_training_time = self._cumulative_training_time = saved.training_seconds
         self._start_time, self._was_interrupted = time.time(), extra.get("interrupted", False)
-        self._saved_health = Health(**extra["health"]) if extra.get("health") else None
+        if extra.get("health"):
+            self.guard.health = Health(**extra["health"])
         self.stream.feed.stream.updates = saved.updates
-        if differences.has_same_text and "reset_dataloader" not in start.resets:
+        if keeps_place:
             self.stream.load_state_dict(extra["train_iterator"])
         if keeps_scores:
             self._patience = extra.get("patience", {})
@@ -355,12 +346,7 @@ class MnmtTrainer(Trainer):
         # Other flags, such as a higher --max-update, can lift the rate at once and undo much.
         rates = state["param_groups"][0]["lr"], self.get_lr()
         if isinstance(schedule, Trapezoid):
-            if length := schedule.warm_up_again(self.updates, rates[0]):
-                logger.info(
-                    "the run stopped at a learning rate of %.3g, and these flags give it %.3g: "
-                    "warming up again over %d updates",
-                    *(*rates, length),
-                )
+            schedule.warm_up_again(self.updates, rates[0])
         elif rates[1] > rates[0]:
             self.guard.warn(
                 f"the learning rate jumps from {rates[0]:.3g} to {rates[1]:.3g}, which may undo "
@@ -375,13 +361,11 @@ class MnmtTrainer(Trainer):
         hardware.tune_allocator(self.device)
         self.lr_step_begin_epoch(epoch=1)
         task.begin_epoch(1, self.model)
-        self.guard.begin(self.updates, self._saved_health)
-        if task.start:
-            self.guard.note_checkpoint(task.start.checkpoint.path)
+        self.guard.begin(self.updates, task.start and task.start.checkpoint.path)
         for name, priority in (("wall", 790), ("train_wall", 800)):
             metrics.log_start_time(name, priority, round=0)
 
-        trained = sum(x.numel() for x in self.model.parameters() if x.requires_grad)
+        trained = sum(x.numel() for x in self.optimizer.params)
         total = sum(x.numel() for x in self.model.parameters())
         logger.info(f"num. model params: {total:,} (num. trained: {trained:,})")
         ends = (0, max(cfg.optimization.max_update - 1, 0))
@@ -414,34 +398,9 @@ def validate(cfg: Any, override_args: Any = None) -> None:
     (model,), _, task = load([cfg.common_eval.path], state=state)
     if torch.cuda.is_available() and not cfg.common.cpu:
         model.cuda(cfg.distributed_training.device_id)
-    parts = model, task.build_criterion(saved.criterion)
+    criterion = task.build_criterion(saved.criterion)
     limits = BatchLimits(cfg.dataset.max_tokens, cfg.dataset.batch_size)
     with logging_run(cfg, is_training=False) as log:
         for subset in cfg.dataset.valid_subset.split(","):
-            dataset = task.validation_set(subset)
-            log.validation(subset, *_measure(*parts, dataset, limits, log, Workers(), lambda: None))
-
-
-def _measure(
-    model: Any,
-    criterion: Any,
-    dataset: Any,
-    limits: BatchLimits,
-    log: RunLog,
-    workers: Workers,
-    between_batches: Callable[[], None],
-) -> tuple[dict[str, float], set[str]]:
-    """A validation set's scores, and the names of its zero-shot directions."""
-    network, task, loss = model.network, criterion.task, criterion.loss(is_training=False)
-    batches, measured = dataset.batch_by_size(dataset.ordered_indices(), *limits), []
-    with log.bars.showing("validating", len(batches)) as advance:
-        for first in range(0, len(batches), workers.count):  # All workers keep step.
-            between_batches()
-            for indices in batches[first + workers.rank :][:1]:
-                batch = dataset.read([dataset[index] for index in indices]).to(network.device)
-                with hardware.autocast(task.cfg.precision, network.device):
-                    measured.append((batch.direction, validation.measure(network, loss, batch)))
-            advance(min(workers.count, len(batches) - first))
-    rows = [row for theirs in workers.gather(measured) for row in theirs]
-    zero_shot = dataset.bitexts.keys() - set(task.card.supervised)
-    return validation.scores_of(rows, task.card.supervised), set(map(str, zero_shot))
+            scores = task.validate(criterion, task.validation_set(subset), limits, log.bars)
+            log.validation(subset, scores, task.card.supervised)

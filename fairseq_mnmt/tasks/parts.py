@@ -1,5 +1,6 @@
 """What we register besides the task: the architectures, criterion, optimizer and schedule."""
 
+import logging
 import math
 from collections.abc import Sequence
 from dataclasses import fields
@@ -26,6 +27,8 @@ from fairseq_mnmt.training.loss import BITS, Loss
 from fairseq_mnmt.training.muon import Muon
 from fairseq_mnmt.training.objectives import ReportedValues
 from fairseq_mnmt.training.update import BatchTally
+
+logger = logging.getLogger(__name__)
 
 
 class MnmtModel(BaseFairseqModel):
@@ -137,16 +140,15 @@ class Trapezoid(FairseqLRScheduler):
         self.optimizer.set_lr(rate)
         return rate
 
-    def warm_up_again(self, updates: int, rate: float) -> int:
-        """A resumed run had stopped at `rate`. Rise from there no faster than at the start.
-
-        Returns for how many updates that holds the rate down, which is 0 if the flags are the same.
-        """
-        if self._rate(updates) <= rate:
-            return 0
-        self._restart = updates, rate
-        rising = range(updates, updates + self._rise)
-        return sum(self._rate(update) < self._planned(update) for update in rising)
+    def warm_up_again(self, updates: int, rate: float) -> None:
+        """A resumed run had stopped at `rate`. Rise from there no faster than at the start."""
+        if (planned := self._rate(updates)) > rate:
+            self._restart, rising = (updates, rate), range(updates, updates + self._rise)
+            if length := sum(self._rate(each) < self._planned(each) for each in rising):
+                logger.info(
+                    f"the run stopped at a learning rate of {rate:.3g}, and these flags give it "
+                    f"{planned:.3g}: warming up again over {length} updates"
+                )
 
     def _rate(self, updates: int) -> float:
         if self._restart is None:

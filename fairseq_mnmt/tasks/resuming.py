@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from omegaconf import OmegaConf
 
@@ -43,14 +43,6 @@ _GENERAL = {
 }
 
 
-class Differences(NamedTuple):
-    """Between a command and the run that it resumes."""
-
-    all: list[str]  # each as in '--lr 0.003, not 0.001'
-    has_same_text: bool
-    has_same_scores: bool
-
-
 @dataclass(frozen=True)
 class Start:
     checkpoint: Checkpoint
@@ -74,8 +66,7 @@ class Start:
 
         resets = frozenset(name for name in RESETS if getattr(flags, name))
         if flags.restore_file != DEFAULT_RESTORE_FILE:
-            # As fairseq has it.
-            suffixed = Path(flags.restore_file.replace(".pt", f"{folder.suffix}.pt"))
+            suffixed = Path(flags.restore_file.replace(".pt", f"{folder.suffix}.pt"))  # as fairseq
             path = suffixed if suffixed.exists() else flags.restore_file
             start = cls(Checkpoint.load(path), resets)
         elif folder.last.is_file():
@@ -162,8 +153,8 @@ class Start:
             pretrained=old.pretrained,
         )
 
-    def differences(self, run: dict[str, Any], cfg: Any) -> Differences:
-        """Given `describe_run` and all flags. Those that rule out resuming are errors."""
+    def compare(self, run: dict[str, Any], cfg: Any) -> tuple[str, bool, bool]:
+        """How this command differs, and whether the place in the data and the scores still hold."""
         if self.checkpoint.is_derived:
             raise self._cannot_resume("was made from other checkpoints, so it holds no run")
         other_data = self._other_data(run, cfg.common.seed)
@@ -179,7 +170,8 @@ class Start:
         same_scores = self._scores_compare(cfg, run["validation"])
         other_scores = None if same_scores else "another validation set or score"
         found = dict.fromkeys(filter(None, [*self._other_flags(cfg), other_data, other_scores]))
-        return Differences(list(found), not other_data, same_scores)
+        keeps_place = "reset_dataloader" not in self.resets and not other_data
+        return "; ".join(found), keeps_place, same_scores and "reset_meters" not in self.resets
 
     def check_is_result(self, changed: str, folder: RunFolder) -> None:
         """For an ended run. Success must mean that the folder holds this command's model."""
@@ -255,7 +247,7 @@ def describe_run(task: Any, cfg: Any) -> dict[str, Any]:
         return " ".join(store.table_checksum(table_of[id(x)]) for x in sides if id(x) in table_of)
 
     # Only the first subset decides on the best checkpoint, and its means leave zero-shot out.
-    valid = getattr(task.datasets.get(cfg.dataset.valid_subset.split(",")[0]), "bitexts", {})
+    valid = getattr(next(iter(task.datasets.values()), None), "bitexts", {})
     if cfg.checkpoint.best_checkpoint_metric in ("loss", "nll_loss", "bleu"):
         valid = {d: bitext for d, bitext in valid.items() if d in task.card.supervised}
     rows = [(str(d), *(checksum([repr(list(x))]) for x in sides)) for d, sides in valid.items()]

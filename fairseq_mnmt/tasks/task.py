@@ -1,10 +1,10 @@
 """`--task mnmt`: its data, its model card, and the model that a run starts with."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import fields
 from functools import cached_property
-from itertools import chain
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
@@ -25,13 +25,15 @@ from fairseq_mnmt.languages import Direction, languages_of, resolve_language
 from fairseq_mnmt.models.lexical import start_lexically
 from fairseq_mnmt.models.network import Network
 from fairseq_mnmt.plugins import plugin_of
+from fairseq_mnmt.progress import Bars
 from fairseq_mnmt.tasks.config import TaskConfig, task_config
 from fairseq_mnmt.tasks.generation import Generating
 from fairseq_mnmt.tasks.resuming import Start
-from fairseq_mnmt.training import validation
+from fairseq_mnmt.training import hardware, validation
 from fairseq_mnmt.training.batch import Batch, Feed, lengths
 from fairseq_mnmt.training.objectives import Objectives
 from fairseq_mnmt.training.remedies import allow_seen_outputs
+from fairseq_mnmt.training.workers import ALONE, Workers
 
 logger = logging.getLogger(__name__)
 
@@ -94,7 +96,7 @@ class StreamIterator(EpochBatchIterating):
         self.feed = feed
 
     def next_epoch_itr(self, *_: Any, **__: Any) -> CountingIterator:
-        batches: Iterator[Batch] = chain.from_iterable(iter(self.feed.__next__, None))
+        batches = (batch for _ in count() for batch in next(self.feed))
         done = self.feed.stream.updates * self.feed.update_freq
         return CountingIterator(map(sample_of, batches), start=done, total=ENDLESS)
 
@@ -186,13 +188,10 @@ class MnmtTask(Generating, FairseqTask):
         if model.network.options.restrict_output:
             allow_seen_outputs(model.network, self.mixture, self._train_only or self.card.languages)
 
-    def has_sharded_data(self, split: str) -> bool:
-        return False
-
     def load_dataset(self, split: str, *_: Any, **__: Any) -> None:
         if split == "train":
             self.datasets[split] = DirectionsDataset(self.mixture.parallel)
-        elif not self._setting("dataset.disable_validation", False) or self._is_loaded:
+        else:
             self.datasets[split] = self.validation_set(split)
 
     def validation_set(self, split: str) -> DirectionsDataset:
@@ -208,6 +207,28 @@ class MnmtTask(Generating, FairseqTask):
         wanted = card.supervised if self._is_loaded else self.mixture.supervised
         bitexts = validation.find_bitexts(store, split, wanted, card, self.cfg.valid_zero_shot)
         return DirectionsDataset(validation.first_lines(bitexts, self.cfg.valid_lines, split))
+
+    def validate(
+        self,
+        criterion: Any,
+        dataset: DirectionsDataset,
+        limits: BatchLimits,
+        bars: Bars,
+        workers: Workers = ALONE,
+        between_batches: Callable[[], None] = lambda: None,
+    ) -> dict[str, float]:
+        """The model's scores. Workers share the batches, and keep step."""
+        network, loss = self._network, criterion.loss(is_training=False)
+        batches, rows = dataset.batch_by_size(dataset.ordered_indices(), *limits), []
+        with bars.showing("validating", len(batches)) as advance:
+            for first in range(0, len(batches), workers.count):
+                between_batches()
+                if (own := first + workers.rank) < len(batches):
+                    batch = dataset.read([dataset[x] for x in batches[own]]).to(network.device)
+                    with hardware.autocast(self.cfg.precision, network.device):
+                        rows.append((batch.direction, validation.measure(network, loss, batch)))
+                advance(min(workers.count, len(batches) - first))
+        return validation.scores_of(chain(*workers.gather(rows)), self.card.supervised)
 
     def stream(self, limits: BatchLimits, seed: int, workers: int, rank: int) -> StreamIterator:
         """One worker's share of the mini-batches that training draws from the mixture."""

@@ -91,26 +91,25 @@ class Feed:
         rank: int = 0,
     ) -> None:
         self.stream, self.update_freq = stream, update_freq
-        self._prepare, self._device, self._workers, self._rank = prepare, device, workers, rank
+        self._prepare, self._device = prepare, device
+        self._size, self._own = update_freq * workers, slice(rank, None, workers)  # of an update
         self._ahead: list[Batch] = []
         self.translations: dict[str, Tensor] = {}  # made ahead, by the draw's key
 
     def upcoming(self, updates: int) -> list[Draw]:
         """This worker's draws for so many updates."""
-        draws = self.stream.upcoming(updates, self.update_freq * self._workers)
-        return draws[self._rank :: self._workers]
+        return self.stream.upcoming(updates, self._size)[self._own]
 
     def __next__(self) -> list[Batch]:
         self.read_ahead()
-        self.stream.next_update(self.update_freq * self._workers)
+        self.stream.next_update(self._size)
         batches, self._ahead = self._ahead, []
         return batches
 
     def read_ahead(self) -> None:
         """For a moment when the device is busy. It can fetch pinned memory without the host."""
         if not self._ahead:
-            draws = self.stream.peek(self.update_freq * self._workers)[self._rank :: self._workers]
-            self._ahead = [self._read(draw) for draw in draws]
+            self._ahead = [self._read(draw) for draw in self.stream.peek(self._size)[self._own]]
 
     def _read(self, draw: Draw) -> Batch:
         batch = self._prepare(replace(read_draw(draw), translation=self.translations.get(draw.key)))

@@ -40,16 +40,12 @@ def tune_allocator(device: torch.device) -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
-        _ask_for_huge_pages(libc)
-
-
-def _ask_for_huge_pages(libc: ctypes.CDLL) -> None:
-    """Grow the heap, and mark the new part. Many kernels give huge pages only on request."""
-    libc.malloc.restype = ctypes.c_void_p
-    if block := libc.malloc(ctypes.c_size_t(_HUGE_PAGE_HEAP)):
-        page = ctypes.c_void_p(block - block % mmap.PAGESIZE)
-        libc.madvise(page, ctypes.c_size_t(_HUGE_PAGE_HEAP), mmap.MADV_HUGEPAGE)
-        libc.free(ctypes.c_void_p(block))
+        # Many kernels give huge pages only on request. So grow the heap, and mark the new part.
+        libc.malloc.restype = ctypes.c_void_p
+        if block := libc.malloc(ctypes.c_size_t(_HUGE_PAGE_HEAP)):
+            page = ctypes.c_void_p(block - block % mmap.PAGESIZE)
+            libc.madvise(page, ctypes.c_size_t(_HUGE_PAGE_HEAP), mmap.MADV_HUGEPAGE)
+            libc.free(ctypes.c_void_p(block))
 
 
 def check_fits(build: Callable[[], Network], device: torch.device) -> None:
@@ -64,10 +60,13 @@ def check_fits(build: Callable[[], Network], device: torch.device) -> None:
     needed = weights + sum(x.nbytes for x in always_trained if x.requires_grad)
     if needed > (available := memory_of(device)):
         count = sum(x.numel() for x in network.parameters())
+        options = network.options
+        changed = (x.name for x in fields(options) if getattr(options, x.name) != x.default)
+        given = [spell(x) for x in changed if type(getattr(options, x)) is int] or ["--model-size"]
         holder = "the GPU" if device.type == "cuda" else "this machine"
         raise MnmtError(
             f"This model's {count:,} parameters and their gradients need {needed / 1e9:,.1f} GB, "
-            f"and {holder} has {available / 1e9:,.1f} GB. Lower {_size_flags(network)}."
+            f"and {holder} has {available / 1e9:,.1f} GB. Lower {' or '.join(given)}."
         )
 
 
@@ -75,14 +74,3 @@ def memory_of(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.get_device_properties(device).total_memory
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-
-
-def _size_flags(network: Network) -> str:
-    """The whole numbers that the user set."""
-    options = network.options
-    given = [
-        spell(field.name)
-        for field in fields(options)
-        if type(value := getattr(options, field.name)) is int and value != field.default
-    ]
-    return " or ".join(given or ["--model-size"])

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from fairseq_mnmt.data.vocabulary import PAD, UNK
 from fairseq_mnmt.models.backbones.pack import concatenate
 from fairseq_mnmt.models.network import Network
-from fairseq_mnmt.models.plain import PlainModel, encode_together, features_together, look_up
+from fairseq_mnmt.models.plain import encode_together, features_together, look_up
 from fairseq_mnmt.models.precision import as_autocast, is_autocasting, row_multiple
 from fairseq_mnmt.training.batch import Batch, Prediction
 from fairseq_mnmt.training.objectives import Objectives, ReportedValues
@@ -59,10 +59,12 @@ def _cross_entropies(
     groups: dict[tuple[int, int], list[int]] = {}
     for place, (_, model, _, _) in enumerate(predictions):
         groups.setdefault((id(model.target_embedding), id(model.output_ids)), []).append(place)
-    projections = _projections([predictions[places[0]].model for places in groups.values()])
+    models = [predictions[places[0]].model for places in groups.values()]
+    projections = [model.target_embedding for model in models]
+    if ids := [x.output_ids for x in models if x.output_ids is not None]:  # It is all or none.
+        projections = look_up(projections, ids)
 
-    terms = []
-    figures: dict[int, Tensor] = {}
+    terms, figures = [], dict[int, Tensor]()
     for places, projection in zip(groups.values(), projections, strict=True):
         group = [predictions[place] for place in places]
         term, by_token = _ProjectedLoss.apply(*_without_padding(group), projection, smoothing)
@@ -70,13 +72,6 @@ def _cross_entropies(
         parts = by_token.split([each.batch.tokens for each in group], dim=1)
         figures |= {place: part.sum(dim=1) for place, part in zip(places, parts, strict=True)}
     return terms, [figures[place] for place in range(len(predictions))]
-
-
-def _projections(models: Sequence[PlainModel]) -> list[Tensor]:
-    """Each one's `output_projection`. In one network, either all are restricted or none."""
-    tables = [model.target_embedding for model in models]
-    ids = [model.output_ids for model in models if model.output_ids is not None]
-    return look_up(tables, ids) if ids else tables
 
 
 def _without_padding(group: Sequence[Prediction]) -> tuple[Tensor, Tensor]:

@@ -78,9 +78,8 @@ class Objective:
 
 
 def _as_typed(name: str, value: Any) -> str:
-    if isinstance(value, bool):
-        return spell(name)
-    return f"{spell(name)} {value:g}" if isinstance(value, float) else f"{spell(name)} {value}"
+    shown = f"{value:g}" if isinstance(value, float) else value
+    return spell(name) if isinstance(value, bool) else f"{spell(name)} {shown}"
 
 
 class ReportedValues:
@@ -163,10 +162,8 @@ class Objectives:
     def losses(
         self, network: Network, predictions: Sequence[Prediction], reported: ReportedValues
     ) -> list[Tensor]:
-        found = [
-            objective.loss(network, predictions, partial(reported.add, name))
-            for name, objective in self.by_name.items()
-        ]
+        reporters = {name: partial(reported.add, name) for name in self.by_name}
+        found = [x.loss(network, predictions, reporters[name]) for name, x in self.by_name.items()]
         return [loss for loss in found if loss is not None]
 
     def of(self, lesson: Lesson | None) -> Objective | None:

@@ -34,7 +34,7 @@ _ALIGNMENT_TEMPERATURE = 0.1  # the paper's
 _SHUFFLE_REACH = 3  # Noise moves a piece by less than this many places (Lample et al. 2018).
 _SWAP_RATE = 0.8  # of a source's pieces
 _LEAST_COUNT = 0.5  # A piece with no link as strong is not swapped.
-_MOST_POOLED = 1000
+_MOST_POOLED = 1000  # updates
 _PASSES_AT_ONCE = 4  # Decoding keeps no activations, so it has room for more tokens than training.
 
 
@@ -75,15 +75,11 @@ class EncoderAlignment(Objective, name="alignment"):
         return torch.stack(terms).sum()
 
 
-def _contrastive_loss(one: Memory, other: Memory) -> Tensor:
+def _contrastive_loss(*sides: Memory) -> Tensor:
     """The mean loss of finding each sentence's translation among the batch's, by cosine."""
-    similarities = _pooled(one) @ _pooled(other).T / _ALIGNMENT_TEMPERATURE
-    right = torch.arange(len(similarities), device=similarities.device)
-    return F.cross_entropy(similarities, right)
-
-
-def _pooled(memory: Memory) -> Tensor:
-    return F.normalize(memory.states.masked_fill(memory.padding[:, :, None], 0).sum(dim=1), dim=1)
+    one, other = (F.normalize(x.states.masked_fill(x.padding[:, :, None], 0).sum(1)) for x in sides)
+    right = torch.arange(len(one), device=one.device)
+    return F.cross_entropy(one @ other.T / _ALIGNMENT_TEMPERATURE, right)
 
 
 @dataclass
@@ -102,22 +98,18 @@ class Autoencoding(Objective, name="auto-encoding"):
             raise MnmtError("--autoencode-end is a fraction of --max-update, so give that too.")
 
     def supplement(self, mixture: Mixture) -> Supplement:
-        lessons = [
-            Lesson(Direction(language, language), Bitext(text, text))
-            for language, text in mixture.monolingual().items()
-        ]
+        texts = mixture.monolingual().items()
+        lessons = [Lesson(Direction(code, code), Bitext(text, text)) for code, text in texts]
         return Supplement(lessons, self.autoencode, end=self.autoencode_end)
 
     def prepare(self, batch: Batch) -> Batch:
-        if not self.autoencode_noise:
-            return batch
-        return replace(batch, source=add_noise(batch.source, self.autoencode_noise, batch.random))
+        rate = self.autoencode_noise
+        return replace(batch, source=add_noise(batch.source, rate, batch.random)) if rate else batch
 
 
 def add_noise(ids: Tensor, rate: float, random: torch.Generator | None = None) -> Tensor:
     """Drop each piece with chance `rate`, and shuffle the rest a little."""
-    length = ids.size(1)
-    chance, jitter = torch.rand(2, *ids.shape, generator=random)
+    length, (chance, jitter) = ids.size(1), torch.rand(2, *ids.shape, generator=random)
     ids = ids.masked_fill((chance < rate) & (ids != EOS), PAD)
     places = torch.arange(length) + jitter * _SHUFFLE_REACH
     places[ids == EOS], places[ids == PAD] = length + _SHUFFLE_REACH, torch.inf

@@ -3,6 +3,7 @@
 import logging
 from collections import ChainMap
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from fairseq_mnmt.training.batch import Batch, Feed
 from fairseq_mnmt.training.loss import Loss
 from fairseq_mnmt.training.objectives import ReportedValues
 from fairseq_mnmt.training.remedies import pool_size, translate_pool
-from fairseq_mnmt.training.workers import GradientSum, Workers
+from fairseq_mnmt.training.workers import ALONE, GradientSum, Workers
 
 logger = logging.getLogger(__name__)
 
@@ -72,11 +73,10 @@ class Updater:
         precision: str = "float32",
         pass_tokens: int | None = None,
         clip_norm: float = 0.0,
-        workers: Workers | None = None,
+        workers: Workers = ALONE,
     ) -> None:
-        self._network, self._loss = network, loss
+        self._network, self._loss, self._workers = network, loss, workers
         self._precision, self._clip_norm = precision, clip_norm
-        self._workers = workers or Workers()
         self._parameters = network.parameters_by_readiness()
         self.pass_tokens = pass_tokens or _default_pass_tokens(network)
 
@@ -94,8 +94,7 @@ class Updater:
         else:
             norm = self._clip()
             step()
-            has_objectives = bool(self._loss.objectives.by_name)
-            weights, sums = reported.over(self._workers if has_objectives else Workers())
+            weights, sums = reported.over(self._workers if self._loss.objectives.by_name else ALONE)
             return Outcome(counts, weights, torch.cat([norm[None], sums, losses.flatten()]))
         # Only here has the exception let go of the failed pass's tensors.
         for random, state in randoms:
@@ -127,11 +126,10 @@ class Updater:
             with hardware.autocast(self._precision, self._network.device):
                 total, figures = self._loss(self._network, batches, reported)
             losses.append(figures)
-            if batches is passes[-1] and self._workers.count > 1:
-                with GradientSum(self._workers, self._parameters, total):
-                    _backward(total / tokens)
-            else:
-                _backward(total / tokens)
+            shares = batches is passes[-1] and self._workers.count > 1
+            with GradientSum(self._workers, self._parameters, total) if shares else nullcontext():
+                if total.requires_grad:  # With --train-only, a direction may use nothing trained.
+                    (total / tokens).backward()
         return counts, self._workers.gather_on_device(torch.cat(losses))
 
     def _shorten(self, passes: Sequence[Sequence[Batch]]) -> None:
@@ -160,11 +158,6 @@ class Updater:
         if self._clip_norm > 0:
             torch._foreach_mul_(grads, (self._clip_norm / norm).clamp(max=1))
         return norm
-
-
-def _backward(loss: Tensor) -> None:
-    if loss.requires_grad:  # With --train-only, a direction may use nothing that is trained.
-        loss.backward()
 
 
 def _default_pass_tokens(network: Network) -> int:

@@ -44,12 +44,10 @@ def find_bitexts(
             "--validpref. Training can do without it, given --disable-validation."
         )
     if zero_shot and found.keys() <= set(card.supervised):
-        reason = (
-            f"the '{split}' set has no zero-shot direction; prepare one that is aligned across "
-            "languages"
-            if len(directions) > len(wanted)
-            else "the model has no zero-shot direction"
-        )
+        reason = "the model has no zero-shot direction"
+        if len(directions) > len(wanted):
+            reason = f"the '{split}' set has no zero-shot direction; prepare one that is aligned"
+            reason += " across languages"
         warn_ignored(["valid_zero_shot"], reason)
     return found
 
@@ -90,6 +88,11 @@ def measure(network: Network, loss: Loss, batch: Batch) -> list[float]:
     texts = ([segmenter.decode(ids) for ids in side.tolist()] for side in (output, batch.target))
     bleu = bleu_statistics(next(texts), next(texts), batch.direction.target).sum(axis=0)
     return [*losses.tolist(), batch.tokens, *bleu]
+
+
+def score_names(directions: Collection[Direction], supervised: Collection[Direction]) -> list[str]:
+    names = ["loss", "nll_loss", "bleu"] + ["bleu_zero_shot"] * bool({*directions} - {*supervised})
+    return names + [f"{name}_{each}" for name in ("loss", "bleu") for each in sorted(directions)]
 
 
 def scores_of(

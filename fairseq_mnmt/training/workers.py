@@ -19,8 +19,6 @@ Value = TypeVar("Value")
 
 @dataclass(frozen=True)
 class Workers:
-    """By default, one that works alone."""
-
     count: int = 1
     rank: int = 0
     device_group: Any = None  # carries tensors between the devices
@@ -46,6 +44,9 @@ class Workers:
         """One seed does not give the same random weights on every kind of processor."""
         for parameter in parameters if self.count > 1 else ():
             distributed.broadcast(parameter.detach(), 0, self.device_group)
+
+
+ALONE = Workers()
 
 
 class GradientSum:

@@ -18,7 +18,7 @@ from runs_for_tests import LAST, SMALL, all_of, attach, signal_at
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.languages import Direction
 from fairseq_mnmt.tasks.log import training_line, validation_table
-from fairseq_mnmt.training.validation import scores_of
+from fairseq_mnmt.training.validation import score_names, scores_of
 
 # One mini-batch an interval, so that most directions are idle in each.
 FLAGS = [*SMALL, "--arch", "mnmt_emb", "--max-update", 6, "--log-interval", 1]
@@ -120,10 +120,9 @@ def test_many_directions_are_summarised():
     supervised = [direction for direction in directions if "l00" in direction]
     rows = [(direction, [nats, nats, 1, *[0] * 10]) for nats, direction in enumerate(directions)]
     stats = scores_of(rows[:-1], supervised)  # The last has no lines.
-    zero_shot = {str(direction) for direction in directions if direction not in supervised}
-    assert list(stats)[:5] == ["loss", "nll_loss", "bleu", "bleu_zero_shot", "loss_l00-l01"]
+    assert list(stats) == score_names(directions[:-1], supervised)
 
-    table = validation_table(stats, zero_shot).splitlines()
+    table = validation_table(stats, supervised).splitlines()
     assert [line.split("  ")[0] for line in table if line[0] != "-"] == [
         *["direction", "l00-l01", "l00-l02", "l00-l03", "(52 more)"],
         *["l27-l00", "l28-l00", "l29-l00", "mean"],
@@ -133,7 +132,7 @@ def test_many_directions_are_summarised():
 
 
 def test_a_training_line_keeps_an_objectives_own_figures():
-    stats = {"loss": 2.5, "alignment": 0.25, "loss_de-en": None}
+    stats = {"loss": 2.5, "alignment": 0.25}
     stats |= {f"loss_en:x-{n}": 20.0 - n for n in range(20)}
     assert training_line(stats, is_brief=True) == "loss=2.5, alignment=0.25"
     assert training_line(stats, is_brief=False) == (

@@ -73,6 +73,13 @@ def test_patience_counts_across_a_stop_and_then_the_run_is_finished(demo_data, t
     assert contents(tmp_path) == before
 
 
+def test_a_time_limit_validates_and_saves_and_then_the_run_is_finished(demo_data, tmp_path):
+    flags = [*SMALL, "--arch", "mnmt_emb", "--stop-time-hours", 1e-9, "--save-dir", tmp_path]
+    saved = Checkpoint.load(train(demo_data, tmp_path, *flags))
+    assert [entry["update"] for entry in saved.card.validations] == [saved.updates] == [1]
+    assert "nothing to do" in fairseq_jobs.run("train", demo_data, *flags).stdout
+
+
 def test_a_finished_run_does_nothing_until_it_is_given_more_updates(finished, demo_data):
     before, flags = contents(finished), busy("mnmt_attn", finished)
     train(demo_data, finished, *flags)

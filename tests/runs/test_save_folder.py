@@ -200,3 +200,22 @@ def test_a_data_folder_without_checksums_of_its_tables_gives_the_same(demo_data,
     listed, read = ([x.table_checksum(n) for n in range(len(x.tables))] for x in stores)
     assert read == listed == stores[0].manifest.table_checksums
     assert not stores[1].manifest.table_checksums
+
+
+def test_the_flags_that_keep_checkpoints(demo_data, tmp_path):
+    flags = [*SMALL, "--arch", "mnmt_emb", "--directions", "de-en", "--optimizer", "sgd", "--lr", 1]
+    flags += ["--max-update", 8, "--save-interval-updates", 1, "--validate-after-updates", 3]
+    flags += ["--keep-interval-updates", 2, "--keep-interval-updates-pattern", 2]
+    history = Checkpoint.load(
+        train(demo_data, tmp_path, *flags, "--keep-best-checkpoints", 3)
+    ).card.validations
+    assert [entry["update"] for entry in history] == [3, 4, 5, 6, 7, 8]
+    saved = updates_in(tmp_path)
+    assert {x for name, x in saved.items() if name.startswith("checkpoint_1")} == {4, 5, 6, 7, 8}
+    best = [entry["update"] for entry in sorted(history, key=lambda entry: entry["loss"])]
+    assert {x for name, x in saved.items() if ".best_loss_" in name} == set(best[:3])
+    assert saved[BEST] == best[0]
+
+    flags = ["--path", tmp_path / LAST, "--log-format", "json"]
+    (scores,) = fairseq_jobs.logged(fairseq_jobs.run("validate", demo_data, *flags).stdout, "valid")
+    assert float(scores["valid_loss"]) == history[-1]["loss"]

@@ -1,18 +1,17 @@
 """Prints docs/flags.md, from the flags' own definitions."""
 
-import argparse
+from argparse import ArgumentParser
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import fields
 from typing import Any
 
-from fairseq_mnmt.cli.main import COMMANDS, command_of, module_of
-from fairseq_mnmt.flags import add_flags, spell
+from fairseq_mnmt.cli.main import COMMANDS, command_of
+from fairseq_mnmt.flags import add_flags, flags_of, help_of, spell
 from fairseq_mnmt.models.options import ModelOptions
 from fairseq_mnmt.models.schemes import SCHEMES
 from fairseq_mnmt.tasks.config import CrossEntropyConfig, MuonConfig, TrapezoidConfig, task_config
 
-Row = tuple[str, Any, str]  # a flag, its default and its help
+Row = tuple[str, str]  # a flag and its help
 
 _INTRODUCTION = """\
 # Flags
@@ -23,25 +22,15 @@ _INTRODUCTION = """\
 
 
 def dataclass_rows(config: Any) -> list[Row]:
-    return [
-        (spell(field.name), field.default, field.metadata["help"])
-        for field in fields(config)
-        if "help" in field.metadata and field.name != "data"  # That one is no flag.
-    ]
+    return [(spell(x.name), help_of(x)) for x in flags_of(config) if x.name != "data"]
 
 
 def command_rows(command: str) -> Iterator[Row]:
-    parser = argparse.ArgumentParser(add_help=False)
-    if hasattr(module_of(command), "add_arguments"):
-        module_of(command).add_arguments(parser)
-    else:
-        add_flags(parser, command_of(command)[1])
+    add_flags(parser := ArgumentParser(add_help=False), command_of(command)[1])
     for action in parser._actions:
         value = "" if action.nargs == 0 else action.metavar or action.dest.upper()
         value = " ".join(value) if isinstance(value, tuple) else value
-        name = f"{', '.join(action.option_strings)} {value}".strip()
-        text = (action.help or "").replace(" (default: %(default)s)", "") % vars(action)
-        yield name, action.default, text
+        yield f"{', '.join(action.option_strings)} {value}".strip(), str(action.help) % ()
 
 
 def sections() -> Iterator[tuple[str, list[Row]]]:
@@ -57,9 +46,7 @@ def sections() -> Iterator[tuple[str, list[Row]]]:
         yield f"mnmt {command}", list(command_rows(command))
 
 
-def line(name: str, default: Any, text: str) -> str:
-    if not (default is False or default in (None, "", [], argparse.SUPPRESS) or "(default" in text):
-        text += f" (default: {default})"
+def line(name: str, text: str) -> str:
     cells = [cell.replace("|", r"\|") for cell in (f"`{name}`", text)]
     return f"| {' | '.join(cells)} |"
 

@@ -80,8 +80,8 @@ vars(train)["__signature__"] = _Keywords(return_annotation=TrainingResult)
 
 def _plain(name: str, value: Any) -> Any:
     """What JSON can carry to the child, which knows each flag's type."""
-    if isinstance(value, str | bool | os.PathLike):
-        return value if isinstance(value, bool) else os.fsdecode(value)
+    if isinstance(value, str | bool | os.PathLike | None):
+        return os.fsdecode(value) if isinstance(value, os.PathLike) else value
     if isinstance(value, Real):
         return int(value) if isinstance(value, Integral) else float(value)
     if isinstance(value, Mapping):

@@ -17,6 +17,8 @@ from fairseq_mnmt.tasks.tracebacks import explain
 
 _CHECKS: dict[Any, Any] = {bool: flags.as_switch, int: flags.as_integer, float: flags.as_number}
 _CHECKS[Path] = flags.as_path
+# To fairseq, paths are text, and the last two are lists with a value for each epoch.
+_TYPES = dict.fromkeys(PATHS, Path) | {"lr": float, "update_freq": int}
 
 
 def parameters() -> list[Parameter]:
@@ -50,8 +52,7 @@ def main(fairseq_train: Callable[..., None]) -> None:
 
 
 def _type_of(flag: KnownFlag) -> Any:
-    """fairseq parses a list, such as --lr, with a function, and some flags not at all."""
-    kind = bool if flag.is_switch else Path if flag.name in PATHS else flag.action.type
+    kind = bool if flag.is_switch else _TYPES.get(flag.name, flag.action.type)
     return kind if isinstance(kind, type) else Parameter.empty
 
 

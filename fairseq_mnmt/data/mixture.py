@@ -8,8 +8,8 @@ from typing import NamedTuple, Optional
 from fairseq_mnmt.data.card import MOST_ROWS
 from fairseq_mnmt.data.store import Bitext, IdColumn, Store
 from fairseq_mnmt.data.vocabulary import Vocabulary
-from fairseq_mnmt.errors import MnmtError, check_choice
-from fairseq_mnmt.flags import flag
+from fairseq_mnmt.errors import MnmtError
+from fairseq_mnmt.flags import check_limits, flag
 from fairseq_mnmt.languages import Direction, languages_of, parse_directions, resolve_language
 
 
@@ -17,9 +17,13 @@ from fairseq_mnmt.languages import Direction, languages_of, parse_directions, re
 class MixtureOptions:
     directions: str = flag("", "train only these of the data's directions, as in en-de,de-en")
     sampling_policy: Optional[str] = flag(
-        None, "uniform, proportional or temperature (default: the data's weights, or temperature)"
+        None,
+        "uniform, proportional or temperature (default: the data's weights, or temperature)",
+        choices=["uniform", "proportional", "temperature"],
     )
-    sampling_temperature: float = flag(5.0, "a direction's chance is its size to the power 1/this")
+    sampling_temperature: float = flag(
+        5.0, "a direction's chance is its size to the power 1/this", above=0
+    )
     sampling_weights: str = flag("", "each pair's chance, as in en-de=3,en-fr=1")
 
 
@@ -59,6 +63,7 @@ class Mixture:
 
     def __init__(self, store: Store, options: MixtureOptions, max_update: int) -> None:
         self._store, self._options, self._max_update = store, options, max_update
+        check_limits(MixtureOptions, options)
         chances = self._direction_chances()
         self.parallel = {direction: self._train(direction) for direction in chances}
         self._chances = {Lesson(d, self.parallel[d]): chance for d, chance in chances.items()}
@@ -130,10 +135,7 @@ class Mixture:
         if store.weights and not options.sampling_policy:
             return _normalised({d: store.weights.get(d, 0) for d in lines})
         policy, temperature = options.sampling_policy or "temperature", options.sampling_temperature
-        if not temperature > 0:
-            raise MnmtError(f"--sampling-temperature must be above 0, not {temperature}.")
         powers = {"uniform": 0, "proportional": 1, "temperature": 1 / temperature}
-        check_choice("--sampling-policy", policy, powers)
         largest = max(lines.values())
         return _normalised({d: (count / largest) ** powers[policy] for d, count in lines.items()})
 

@@ -1,10 +1,10 @@
 """The flags that every architecture takes."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Optional
+from typing import Any, NamedTuple, Optional
 
-from fairseq_mnmt.errors import MnmtError, check_choice
-from fairseq_mnmt.flags import flag, spell
+from fairseq_mnmt.errors import MnmtError
+from fairseq_mnmt.flags import check_limits, flag
 
 
 class Size(NamedTuple):
@@ -21,9 +21,12 @@ SIZES = {
     "base": Size(512, 2048, 6, 8),
     "big": Size(1024, 4096, 6, 16),
 }
-# By a flag's last word. Within these, a model can be sized up quickly and without overflow.
-_MOST = {"dim": 1_000_000, "layers": 1_000, "heads": 1_000_000}
 ENCODER, DECODER, EMBEDDED, BOTH = TOKEN_PLACES = ("encoder", "decoder", "embedding", "both")
+
+
+def count_flag(help: str, default: int | None = None, most: int = 1_000_000) -> Any:
+    """Within this range, a model can be sized up quickly and without overflow."""
+    return flag(default, help, least=1, most=most)
 
 
 def affects_only_training(name: str) -> bool:
@@ -35,21 +38,23 @@ class ModelOptions:
     """A scheme subclasses this to add flags of its own. None means 'as --model-size says'."""
 
     backbone: str = flag("transformer", "transformer or lstm")
-    model_size: str = flag("base", "tiny, small, base or big; the flags below override it")
-    encoder_embed_dim: Optional[int] = flag(None, "width of the whole model")
-    decoder_embed_dim: Optional[int] = flag(None, "the same as --encoder-embed-dim")
-    encoder_ffn_embed_dim: Optional[int] = flag(None, "the encoder's feed-forward width")
-    decoder_ffn_embed_dim: Optional[int] = flag(None, "the decoder's feed-forward width")
-    encoder_layers: Optional[int] = flag(None, "number of encoder layers")
-    decoder_layers: Optional[int] = flag(None, "number of decoder layers")
-    encoder_attention_heads: Optional[int] = flag(None, "attention heads in the encoder")
-    decoder_attention_heads: Optional[int] = flag(None, "attention heads in the decoder")
+    model_size: str = flag(
+        "base", "tiny, small, base or big; the flags below override it", choices=SIZES
+    )
+    encoder_embed_dim: Optional[int] = count_flag("width of the whole model")
+    decoder_embed_dim: Optional[int] = count_flag("the same as --encoder-embed-dim")
+    encoder_ffn_embed_dim: Optional[int] = count_flag("the encoder's feed-forward width")
+    decoder_ffn_embed_dim: Optional[int] = count_flag("the decoder's feed-forward width")
+    encoder_layers: Optional[int] = count_flag("number of encoder layers", most=1_000)
+    decoder_layers: Optional[int] = count_flag("number of decoder layers", most=1_000)
+    encoder_attention_heads: Optional[int] = count_flag("attention heads in the encoder")
+    decoder_attention_heads: Optional[int] = count_flag("attention heads in the decoder")
     post_norm: bool = flag(False, "normalise after each residual sum, not before each block")
     rotary: bool = flag(False, "rotary positions in self-attention, in place of added sinusoids")
     activation_fn: str = flag("relu", "relu or gelu")
-    dropout: float = flag(0.1, "dropout on embeddings and on each block's output")
-    attention_dropout: float = flag(0.0, "dropout on attention weights")
-    activation_dropout: float = flag(0.0, "dropout inside feed-forward blocks")
+    dropout: float = flag(0.1, "dropout on embeddings and on each block's output", least=0, below=1)
+    attention_dropout: float = flag(0.0, "dropout on attention weights", least=0, below=1)
+    activation_dropout: float = flag(0.0, "dropout inside feed-forward blocks", least=0, below=1)
     restrict_output: bool = flag(
         False, "a language's softmax covers only the pieces that occur in its training text"
     )
@@ -57,23 +62,14 @@ class ModelOptions:
         "",
         "tokens that stay under any --arch, as fine-tuning sets them: the target's in the "
         "encoder, decoder or embedding, or both languages' as in NLLB",
+        choices=TOKEN_PLACES,
     )
     checkpoint_activations: bool = flag(
         False, "save memory: compute each Transformer block again in the backward pass"
     )
 
     def check(self) -> None:
-        check_choice("--model-size", self.model_size, SIZES)
-        if self.language_tokens:
-            check_choice("--language-tokens", self.language_tokens, TOKEN_PLACES)
-        for name, value in vars(self).items():
-            name = spell(name)
-            if name.endswith("dropout") and not 0 <= value < 1:
-                raise MnmtError(f"{name} must be at least 0 and below 1, not {value}.")
-            most = _MOST.get(name.rpartition("-")[2])
-            if most and value is not None and not 1 <= value <= most:
-                bound = "at least 1" if value < 1 else f"at most {most:,}"
-                raise MnmtError(f"{name} must be {bound}, not {value}.")
+        check_limits(self, self)
         if len({self.encoder_embed_dim, self.decoder_embed_dim} - {None}) > 1:
             raise MnmtError(
                 "--encoder-embed-dim and --decoder-embed-dim must be equal, since both sides share "

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from argparse import SUPPRESS, Action, ArgumentParser
+from argparse import ArgumentParser
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from copy import copy
@@ -18,8 +18,9 @@ from fairseq_mnmt.data.store import IDS, MANIFEST
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.flags import flags_of, help_of, spell
 from fairseq_mnmt.models.schemes import SCHEMES
-from fairseq_mnmt.tasks import config_file, flag_checks
+from fairseq_mnmt.tasks import flag_checks
 from fairseq_mnmt.tasks.catalogue import Catalogue, Component, typed_in
+from fairseq_mnmt.tasks.config_file import OF_ALL_MODELS, expand
 from fairseq_mnmt.tasks.generate_commands import SCORERS
 from fairseq_mnmt.tasks.tracebacks import COMMAND
 
@@ -59,16 +60,14 @@ def parse_args_and_arch(
     flags = Catalogue(parser, typed)
     parser.error = partial(_refuse, flags)  # type: ignore[method-assign]
     if command == "train":
-        words = config_file.expand(words, flags)
+        words = expand(words, flags)
     words = _checked(words, flags)
     if input_args is None:  # A requeued job is known by these, so a --config file is part of them.
         sys.argv[1:] = words
     general = parser.parse_known_args([word for word in words if word not in _HELP])[0]
     if typed.keys() & _HELP:
-        assumed = flag_checks.training_defaults(general) if command == "train" else {}
-        chosen = vars(general) | {
-            k: x for k, x in assumed.items() if spell(k) not in typed_in(words)
-        }
+        ours = flag_checks.training_defaults(general) if command == "train" else {}
+        chosen = vars(general) | {x: ours[x] for x in ours if spell(x) not in typed_in(words)}
         print(_help_page(parser, flags, chosen, command), end="")
         sys.exit(0)
     flag_checks.refuse_unsupported(general, parser, command)
@@ -147,36 +146,26 @@ def _help_page(
 ) -> str:
     """fairseq's flags that work in this command, and then those of the chosen components."""
     usage = "%(prog)s DATA --user-dir fairseq_mnmt [FLAG ...]"
-    page, shown = ArgumentParser(parser.prog, usage, epilog=_NOTE, add_help=False), set()
-
-    def add(title: str | None, actions: list[Action], config: Any = None) -> None:
+    page = ArgumentParser(parser.prog, usage, epilog=_NOTE, add_help=False)
+    groups: list[Any] = [(x.title, x._group_actions, None) for x in parser._action_groups]
+    archs = [chosen["arch"]] if chosen.get("arch") in SCHEMES else list(SCHEMES)
+    kinds = ("criterion", "optimizer", "lr_scheduler", "scoring")
+    for each in [
+        Component("task", "mnmt"),
+        *(Component("arch", arch) for arch in archs if command == "train"),
+        *(Component(x, chosen[x]) for x in kinds if chosen.get(x) not in (None, "bleu")),
+    ]:
+        actions = [x for x in each.actions() if x.dest != "lr"]  # Some repeat the general flag.
+        if each == ("arch", archs[0]):
+            groups.append(("--arch", [x for x in actions if x.dest in OF_ALL_MODELS], each.config))
+        groups.append((str(each), [x for x in actions if x.dest not in OF_ALL_MODELS], each.config))
+    for title, actions, config in groups:
         texts = {x.name: help_of(x).replace("%", "%%") for x in flags_of(config)} if config else {}
         group = page.add_argument_group(title)
         for action in map(copy, actions):
             if ours := {"arch": list(SCHEMES), "criterion": [CRITERION]}.get(action.dest):
                 action.choices, action.metavar = ours, None
             action.help = texts.get(action.dest, action.help)
-            is_ignored = flags[(action.option_strings or ["--data"])[0]].why_ignored(command)
-            key = (
-                action.dest,
-                action.help,
-                None if action.dest in config_file.OF_ALL_MODELS else title,
-            )
-            if not (is_ignored or action.help == SUPPRESS or key in shown):
-                shown.add(key)
+            if not flags[(action.option_strings or ["--data"])[0]].why_ignored(command):
                 group._group_actions.append(action)
-
-    for group in parser._action_groups:
-        add(group.title, group._group_actions)
-    archs = [chosen["arch"]] if chosen.get("arch") in SCHEMES else list(SCHEMES)
-    components = [Component("task", "mnmt")]
-    if command == "train":
-        components += [Component("arch", arch) for arch in archs]
-    kinds = ("criterion", "optimizer", "lr_scheduler", "scoring")
-    components += [Component(x, chosen[x]) for x in kinds if chosen.get(x) not in (None, "bleu")]
-    for each in components:
-        actions = [x for x in each.actions() if x.dest != "lr"]  # Some repeat the general flag.
-        if each.kind == "arch":
-            add("--arch", [x for x in actions if x.dest in config_file.OF_ALL_MODELS], each.config)
-        add(str(each), actions, each.config)
     return page.format_help()

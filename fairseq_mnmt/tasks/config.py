@@ -5,6 +5,7 @@ Checkpoints store them, so a field can never be removed.
 
 # ruff: noqa: RUF009, UP006, UP035 (fairseq needs `II` as a default, and `List` in this spelling)
 
+import math
 from collections.abc import Iterable
 from copy import copy
 from dataclasses import MISSING, Field, dataclass, field, fields, make_dataclass
@@ -63,21 +64,27 @@ class TaskConfig(MixtureOptions, FairseqDataclass):
 
 @dataclass
 class CrossEntropyConfig(FairseqDataclass):
-    label_smoothing: float = flag(0.1, "the probability that is spread over the wrong pieces")
+    label_smoothing: float = flag(
+        0.1, "the probability that is spread over the wrong pieces", least=0, below=1
+    )
 
 
 @dataclass
 class MuonConfig(FairseqDataclass):
-    momentum: float = flag(0.9, "Muon's momentum")
+    momentum: float = flag(0.9, "Muon's momentum", least=0, below=1)
     weight_decay: float = flag(0.0, "decoupled weight decay, on matrices and tables")
-    embedding_lr_factor: float = flag(1.0, "the embeddings learn at --lr times this")
+    embedding_lr_factor: float = flag(
+        1.0, "the embeddings learn at --lr times this", least=0, below=math.inf
+    )
     lr: List[float] = II("optimization.lr")
 
 
 @dataclass
 class TrapezoidConfig(FairseqDataclass):
     warmup_updates: int = flag(100, "updates over which the learning rate rises to --lr")
-    decay_fraction: float = flag(0.6, "the last part of --max-update, over which it falls to 0")
+    decay_fraction: float = flag(
+        0.6, "the last part of --max-update, over which it falls to 0", least=0, most=1
+    )
     lr: List[float] = II("optimization.lr")
     max_update: int = II("optimization.max_update")
 

@@ -83,7 +83,7 @@ class PieceGenerator:
 
         if given := [name for name, value in limits.items() if value is not None]:
             raise MnmtError(f"The search of --task mnmt takes no {given[0]}.")
-        if not (direction := self._direction or sample["net_input"].get("direction")):
+        if not (direction := sample["net_input"].get("direction", self._direction)):
             raise MnmtError("Say which direction: set task.cfg.source_lang and target_lang.")
         source, target = map(models[0].network.vocabulary.of, direction)
         decoder = TorchDecoder([model.network.plain(direction) for model in models], source, target)
@@ -141,7 +141,7 @@ class Generating:
         return LanguagePairDataset(rows, lengths, self.source_dictionary)
 
     def build_generator(self, models: Any, args: Any, *_: Any, **__: Any) -> PieceGenerator:
-        """With no direction in the config, it takes that of each of the task's own samples."""
+        """It takes the config's direction, except for a sample that names its own."""
         if self.cfg.pivot_lang:
             raise MnmtError("A generator takes one hop. For a pivot, use `Translator`.")
         if any(model.network.vocabulary != self.card.vocabulary for model in models):

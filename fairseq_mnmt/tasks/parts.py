@@ -17,6 +17,7 @@ from torch import Tensor
 from fairseq_mnmt.checkpoints.checkpoint import CRITERION
 from fairseq_mnmt.data.card import ModelCard
 from fairseq_mnmt.errors import MnmtError
+from fairseq_mnmt.flags import check_limits
 from fairseq_mnmt.languages import Direction
 from fairseq_mnmt.models.network import Network
 from fairseq_mnmt.models.schemes import SCHEMES
@@ -78,8 +79,7 @@ class MnmtCrossEntropy(FairseqCriterion):
 
     def __init__(self, cfg: CrossEntropyConfig, task: Any) -> None:
         super().__init__(task)
-        if not 0 <= cfg.label_smoothing < 1:
-            raise MnmtError("--label-smoothing must be at least 0 and below 1.")
+        check_limits(CrossEntropyConfig, cfg)
         self.smoothing = cfg.label_smoothing
 
     def loss(self, is_training: bool) -> Loss:
@@ -111,10 +111,8 @@ class MnmtCrossEntropy(FairseqCriterion):
 class MnmtMuon(FairseqOptimizer):
     def __init__(self, cfg: MuonConfig, params: list[Tensor]) -> None:
         super().__init__(cfg)
-        if not 0 <= cfg.momentum < 1:
-            raise MnmtError(f"--momentum must be at least 0 and below 1, not {cfg.momentum}.")
-        if not 0 <= (factor := cfg.embedding_lr_factor) < math.inf:
-            raise MnmtError(f"--embedding-lr-factor must be at least 0, not {factor}.")
+        check_limits(MuonConfig, cfg)
+        factor = cfg.embedding_lr_factor
         self._optimizer = Muon(params, **self.optimizer_config, embedding_lr_factor=factor)
 
     @property
@@ -129,8 +127,7 @@ class Trapezoid(FairseqLRScheduler):
 
     def __init__(self, cfg: TrapezoidConfig, optimizer: Any) -> None:
         super().__init__(cfg, optimizer)
-        if not 0 <= cfg.decay_fraction <= 1:
-            raise MnmtError(f"--decay-fraction must be from 0 to 1, not {cfg.decay_fraction}.")
+        check_limits(TrapezoidConfig, cfg)
         self._peak, self._last = cfg.lr[0], cfg.max_update
         self._rise, self._fall = max(cfg.warmup_updates, 1), cfg.decay_fraction * cfg.max_update
         self._restart: tuple[int, float] | None = None  # where a later warm-up began: update, rate

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from fairseq_mnmt.data.mixture import Lesson, Mixture, Supplement
 from fairseq_mnmt.errors import MnmtError
-from fairseq_mnmt.flags import spell
+from fairseq_mnmt.flags import check_limits, spell
 from fairseq_mnmt.models.network import Network
 from fairseq_mnmt.plugins import register
 from fairseq_mnmt.training.batch import Batch, Prediction
@@ -114,6 +114,7 @@ class Objectives:
         self.by_name: dict[str, Objective] = {}
         for name, kind in OBJECTIVES.items():
             objective = kind(**{f.name: flags[f.name] for f in fields(kind) if f.name in flags})
+            check_limits(kind, objective)
             objective.check(max_update)
             if objective.is_on:
                 self.by_name[name] = objective

@@ -38,23 +38,11 @@ _MOST_POOLED = 1000  # updates
 _PASSES_AT_ONCE = 4  # Decoding keeps no activations, so it has room for more tokens than training.
 
 
-def _check_fractions(objective: Objective, *names: str, end: str = "") -> None:
-    for name in names:
-        if not 0 <= getattr(objective, name) < 1:
-            raise MnmtError(f"{spell(name)} must be at least 0 and below 1.")
-    if end and not 0 < getattr(objective, end) <= 1:
-        raise MnmtError(f"{spell(end)} must be above 0 and at most 1.")
-
-
 @dataclass
 class EncoderAlignment(Objective, name="alignment"):
     """Pulls a sentence and its translation together in the encoder (Pan et al. 2021)."""
 
-    align_encoder: float = flag(0.0, "weight of a loss that encodes translations alike")
-
-    def check(self, max_update: int) -> None:
-        if not self.align_encoder >= 0:
-            raise MnmtError("--align-encoder must be at least 0.")
+    align_encoder: float = flag(0.0, "weight of a loss that encodes translations alike", least=0)
 
     def loss(
         self, network: Network, predictions: Sequence[Prediction], report: Reporter
@@ -86,12 +74,17 @@ def _contrastive_loss(*sides: Memory) -> Tensor:
 class Autoencoding(Objective, name="auto-encoding"):
     """Rebuilding a sentence from itself teaches a model to heed the target language."""
 
-    autoencode: float = flag(0.0, "share of mini-batches that rebuild a sentence from itself")
-    autoencode_noise: float = flag(0.0, "share of those inputs' pieces to drop; also shuffles them")
-    autoencode_end: float = flag(1.0, "the fraction of --max-update at which auto-encoding ends")
+    autoencode: float = flag(
+        0.0, "share of mini-batches that rebuild a sentence from itself", least=0, below=1
+    )
+    autoencode_noise: float = flag(
+        0.0, "share of those inputs' pieces to drop; also shuffles them", least=0, below=1
+    )
+    autoencode_end: float = flag(
+        1.0, "the fraction of --max-update at which auto-encoding ends", above=0, most=1
+    )
 
     def check(self, max_update: int) -> None:
-        _check_fractions(self, "autoencode", "autoencode_noise", end="autoencode_end")
         if self.is_on and not self.autoencode:
             raise MnmtError(f"{spell(next(iter(self._changed_flags())))} needs --autoencode SHARE.")
         if self.autoencode_end < 1 and not max_update:
@@ -169,12 +162,14 @@ def _largest_first(mixture: Mixture, side: int, language: str) -> list[Direction
 class WordSwapping(ZeroShotTeaching, name="word swapping"):
     share_flag = "swap_words"
     swap_words: float = flag(
-        0.0, "share of mini-batches that teach a zero-shot direction from a word-for-word source"
+        0.0,
+        "share of mini-batches that teach a zero-shot direction from a word-for-word source",
+        least=0,
+        below=1,
     )
-    swap_words_end: float = flag(1.0, "the fraction of --max-update at which word swapping ends")
-
-    def check(self, max_update: int) -> None:
-        _check_fractions(self, "swap_words", end="swap_words_end")
+    swap_words_end: float = flag(
+        1.0, "the fraction of --max-update at which word swapping ends", above=0, most=1
+    )
 
     def supplement(self, mixture: Mixture) -> Supplement:
         self._parallel = mixture.parallel
@@ -222,14 +217,13 @@ class Synthetic(ZeroShotTeaching):
     """Pairs of which the model itself translates one side."""
 
     synthetic_start: float = flag(
-        0.5, "the fraction of --max-update at which synthetic pairs start"
+        0.5, "the fraction of --max-update at which synthetic pairs start", least=0, below=1
     )
-    synthetic_pool: int = flag(1, "make the synthetic pairs of this many updates at once")
+    synthetic_pool: int = flag(
+        1, "make the synthetic pairs of this many updates at once", least=1, most=_MOST_POOLED
+    )
 
     def check(self, max_update: int) -> None:
-        _check_fractions(self, self.share_flag, "synthetic_start")
-        if not 1 <= self.synthetic_pool <= _MOST_POOLED:
-            raise MnmtError(f"--synthetic-pool must be from 1 to {_MOST_POOLED:,}.")
         if self.is_on and not max_update:
             raise MnmtError("--synthetic-start is a fraction of --max-update, so give that too.")
 
@@ -262,7 +256,10 @@ class Synthetic(ZeroShotTeaching):
 class BackTranslation(Synthetic, name="back-translation"):
     share_flag = "back_translate"
     back_translate: float = flag(
-        0.0, "share of mini-batches that teach a zero-shot direction from a synthetic source"
+        0.0,
+        "share of mini-batches that teach a zero-shot direction from a synthetic source",
+        least=0,
+        below=1,
     )
     mark_back_translation: bool = flag(False, "start those sources with a piece that no text has")
 
@@ -293,7 +290,10 @@ class BackTranslation(Synthetic, name="back-translation"):
 class ForwardTranslation(Synthetic, name="forward translation"):
     share_flag = "forward_translate"
     forward_translate: float = flag(
-        0.0, "share of mini-batches that teach a zero-shot direction from a synthetic target"
+        0.0,
+        "share of mini-batches that teach a zero-shot direction from a synthetic target",
+        least=0,
+        below=1,
     )
 
     def lesson(self, direction: Direction, mixture: Mixture) -> Lesson | None:

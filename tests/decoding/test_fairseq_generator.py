@@ -82,6 +82,21 @@ def test_hypotheses_have_fairseqs_form_and_references_are_scored(babbler, lines)
     )
 
 
+def test_the_tasks_own_samples_name_their_direction(trained, demo_data, demo_corpus):
+    path = trained("mnmt_attn")
+    models, cfg, task = checkpoint_utils.load_model_ensemble_and_task(
+        [str(path)], arg_overrides={"data": str(demo_data), "valid_lines": 1}
+    )
+    task.load_dataset("valid")
+    dataset, generator = task.dataset("valid"), task.build_generator(models, cfg.generation)
+    for index in (0, len(dataset) - 1):
+        (source, target), sample = dataset[index][0], dataset.collater([dataset[index]])
+        (found,) = task.inference_step(generator, models, sample)
+        line = (demo_corpus / f"valid.{source}").read_text().splitlines()[:1]
+        expected = Translator.load(path).translate(line, source=source, target=target, raw=True)
+        assert [text_of(task, found[0])] == expected
+
+
 def test_samples_follow_torchs_seed(babbler, lines):
     models, task = load(babbler())
 

@@ -125,7 +125,7 @@ def test_synthetic_pairs_can_be_aimed(store):
     [
         ({"synthetic_directions": "de-fr,en-de"}, "--back-translate cannot teach en-de"),
         ({"synthetic_directions": "de-cs"}, "cs"),
-        ({"synthetic_pool": 0}, "--synthetic-pool must be from 1 to 1,000"),
+        ({"synthetic_pool": 0}, "--synthetic-pool must be at least 1"),
         (
             {"synthetic_directions": "de-fr", "back_translate": 0, "forward_translate": 0},
             "--synthetic-directions needs --back-translate, ",

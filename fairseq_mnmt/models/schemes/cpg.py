@@ -19,7 +19,7 @@ from torch import Tensor
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.flags import flag
 from fairseq_mnmt.languages import Direction
-from fairseq_mnmt.models.options import ModelOptions
+from fairseq_mnmt.models.options import ModelOptions, count_flag
 from fairseq_mnmt.models.precision import without_autocast
 from fairseq_mnmt.models.schemes.base import VECTOR, Scheme
 from fairseq_mnmt.models.slots import Slot, select
@@ -27,7 +27,7 @@ from fairseq_mnmt.models.slots import Slot, select
 
 @dataclass
 class GeneratorOptions(ModelOptions):
-    language_dim: int = flag(8, "M, the size of a language vector")
+    language_dim: int = count_flag("M, the size of a language vector", default=8)
     generator_rank: Optional[int] = flag(None, "M', for controlled sharing; at most M")
     pure_generator: bool = flag(False, "generate W·l, with no shared term")
     generated: str = flag("all", "parts to generate, as in attention,decoder.ffn:1-2")

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from fairseq_mnmt.errors import check_choice
 from fairseq_mnmt.flags import flag
 from fairseq_mnmt.languages import Direction
 from fairseq_mnmt.models.bank import TOKEN
@@ -15,7 +14,11 @@ from fairseq_mnmt.models.schemes.sharing import Sharing, SharingOptions
 
 @dataclass
 class PrependOptions(SharingOptions):
-    token_side: str = flag("encoder", "where the language token goes: encoder or decoder")
+    token_side: str = flag(
+        "encoder",
+        "where the language token goes: encoder or decoder",
+        choices=["encoder", "decoder"],
+    )
 
 
 class Prepend(Sharing, archs=["mnmt_prepend", "mnmt_shared"]):
@@ -23,7 +26,6 @@ class Prepend(Sharing, archs=["mnmt_prepend", "mnmt_shared"]):
     options: PrependOptions
 
     def build(self) -> None:
-        check_choice("--token-side", self.options.token_side, ["encoder", "decoder"])
         super().build()
         if not self.options.language_tokens:  # Or else those are its tokens.
             self.add_embeddings(self.languages)

@@ -6,7 +6,6 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
-from types import ModuleType
 from typing import Any
 
 from fairseq_mnmt import __version__
@@ -36,6 +35,7 @@ COMMANDS = {
 _MODULES = {
     "add-language": "checkpoints",
     "average": "checkpoints",
+    "export": "checkpoints",
     "import": "checkpoints",
     "vectors": "info",
     "score": "evaluate",
@@ -43,32 +43,24 @@ _MODULES = {
 }
 
 
-def module_of(command: str) -> ModuleType:
-    return import_module(f"fairseq_mnmt.cli.{_MODULES.get(command, command)}")
-
-
 def command_of(name: str) -> tuple[Callable[[Any], None], type]:
     """Its function, such as `run_score_pairs`, and the class of that function's options."""
-    run = getattr(module_of(name), f"run_{name.replace('-', '_')}")
+    module = import_module(f"fairseq_mnmt.cli.{_MODULES.get(name, name)}")
+    run = getattr(module, f"run_{name.replace('-', '_')}")
     return run, run.__annotations__["options"]
 
 
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="mnmt",
-        description="Many-to-many translation. Train with `fairseq-train --task mnmt`.",
+        description="Many-to-many translation. Train with `fairseq-train --user-dir fairseq_mnmt`.",
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if argv and argv[0] == name:  # Only the chosen command pays for its imports.
-            module = module_of(name)
-            if hasattr(module, "add_arguments"):
-                module.add_arguments(command)
-                command.set_defaults(run=module.run)
-            else:
-                add_flags(command, command_of(name)[1])
+            add_flags(command, command_of(name)[1])
     return parser.parse_args(argv)
 
 
@@ -80,11 +72,8 @@ def _log_to_stderr() -> None:
 def _run(argv: Sequence[str]) -> None:
     try:
         args = _parse(argv)
-        if hasattr(args, "run"):
-            args.run(args)
-        else:
-            run, options = command_of(argv[0])
-            run(from_keywords(options, vars(args)))
+        run, options = command_of(argv[0])
+        run(from_keywords(options, vars(args)))
     finally:
         sys.stdout.flush()  # Also after --help, while a failure can still be reported.
 

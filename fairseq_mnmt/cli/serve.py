@@ -6,7 +6,7 @@ import os
 import socket
 from dataclasses import dataclass
 
-from fairseq_mnmt.cli.model_flags import OpenOptions, open_model
+from fairseq_mnmt.cli.translate import OpenOptions, open_model
 from fairseq_mnmt.decoding.options import Beam
 from fairseq_mnmt.errors import MnmtError, needing
 from fairseq_mnmt.flags import Names, flag

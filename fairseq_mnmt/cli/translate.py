@@ -8,16 +8,23 @@ from dataclasses import dataclass, replace
 from io import BufferedIOBase
 from itertools import islice
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import TYPE_CHECKING, BinaryIO, cast
 
-from fairseq_mnmt.cli.model_flags import OpenOptions, open_model
 from fairseq_mnmt.corpus.columns import COLUMNS_HELP, parse_columns
 from fairseq_mnmt.corpus.corpora import side_by_side
 from fairseq_mnmt.corpus.text import is_pipe, name_of, read_lines
-from fairseq_mnmt.decoding.options import ScorePairsOptions, TranslateOptions
+from fairseq_mnmt.decoding.options import (
+    MODEL_HELP,
+    EngineOptions,
+    ScorePairsOptions,
+    TranslateOptions,
+)
 from fairseq_mnmt.errors import MnmtError, reporting_os_errors
-from fairseq_mnmt.flags import REQUIRED, Paths, flag
+from fairseq_mnmt.flags import REQUIRED, Paths, Prefix, flag, to_keywords
 from fairseq_mnmt.progress import Advance, progress
+
+if TYPE_CHECKING:
+    from fairseq_mnmt.decoding.translator import Translator
 
 logger = logging.getLogger(__name__)
 
@@ -25,6 +32,11 @@ STANDARD_INPUT = Path("-")
 CHUNK_LINES = 2048
 
 Handler = Callable[[list[str], int], None]  # Takes lines, and the first one's number.
+
+
+@dataclass(frozen=True, kw_only=True)
+class OpenOptions(EngineOptions):
+    model: Prefix = flag(REQUIRED, MODEL_HELP, names="MODEL")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +64,12 @@ class TranslateCommand(TranslateOptions, _Input):
 class ScorePairsCommand(ScorePairsOptions, _Input):
     sources: Path = flag(REQUIRED, "the source lines", names="SOURCE")
     targets: Path = flag(REQUIRED, "a translation of each, or - for stdin", names="TARGET")
+
+
+def open_model(options: OpenOptions) -> "Translator":
+    from fairseq_mnmt.decoding.translator import Translator  # Here, so that --help need not wait.
+
+    return Translator.load(options.model, **to_keywords(EngineOptions, options))
 
 
 def run_translate(options: TranslateCommand) -> None:

@@ -41,7 +41,7 @@ class PlainModel:
         return features_together([self], [target], [memory])[0]
 
     def logits(self, source: Tensor, target: Tensor) -> Tensor:
-        """(sentences, length, outputs). Training never builds this: see `cross_entropy`."""
+        """(sentences, length, outputs). Training never builds this: see training/loss.py."""
         return F.linear(self.features(target, self.encode(source)), self.output_projection)
 
     def start(self, source: Tensor) -> tuple[Tensor, DecoderState]:

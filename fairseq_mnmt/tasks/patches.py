@@ -11,6 +11,7 @@ from fairseq_mnmt.tasks import command_line, loop, startup_hook
 
 PATCHED = {
     # By startup_hook.py, before fairseq reads its first flag.
+    "dataclasses.dataclass": "fairseq and hydra have defaults that Python 3.11 refuses",
     "hydra.core.plugins.pkgutil": "hydra calls `find_module`, which Python 3.12 removed",
     "fairseq.dataclass.utils.interpret_dc_type": "it cannot read Python 3.14's `Optional`",
     "fairseq.utils.import_user_module": "--user-dir is a path, and we are an installed package",
@@ -19,13 +20,12 @@ PATCHED = {
     # By `install`.
     "fairseq.options.parse_args_and_arch": "a task has no say in other components' flags",
     "fairseq.distributed.utils.call_main": "fairseq-train and -validate hand over here",
+    # By tracebacks.py, which also sets Python's hooks for uncaught errors.
+    "logging.StreamHandler.handleError": "it prints a traceback for each line of a lost log",
     # For one run, by log.py and launch.py.
     "fairseq.logging.metrics.MetersDict": "it is slow with a meter for each direction",
     "torch.cuda.device_count": "fairseq starts one worker for each GPU, even with --cpu",
 }
-# Of Python's own names, startup_hook.py wraps `dataclasses.dataclass`, so that fairseq and hydra
-# can be imported. tracebacks.py sets the two `excepthook`s and `StreamHandler.handleError`, since
-# fairseq's commands catch nothing.
 
 
 def install() -> None:

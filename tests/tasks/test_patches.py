@@ -14,7 +14,7 @@ import dataclasses, logging, sys, fairseq_cli.generate, fairseq_cli.interactive
 def names():
     found = {}
     for name, module in list(sys.modules.items()):
-        if name.partition(".")[0] in ("fairseq", "fairseq_cli", "hydra", "omegaconf", "torch"):
+        if name.startswith(("fairseq.", "fairseq_cli", "hydra", "omegaconf", "torch", "logging")):
             if type(module) is not type(sys) or module.__name__ != name:
                 continue
             for key, value in list(vars(module).items()):
@@ -39,7 +39,9 @@ class Spy(logging.Handler):
             from fairseq_mnmt.tasks.launch import supervising
             with supervising(cpu_workers=2):
                 now = names()
-            changed = {x for x in before if now.get(x) is not before[x] and is_ours(now.get(x))}
+            changed = {x for x in now if now[x] is not before.get(x) and is_ours(now[x])}
+            if "mnmt_hook" in dataclasses.dataclass.__code__.co_filename:
+                changed.add("dataclasses.dataclass")
             print("patched:", *sorted(changed | {x for x in now if is_the_hooks(now[x])}))
 
 before = names()

@@ -26,7 +26,7 @@ def records(text):
     return list(csv.DictReader(io.StringIO(text)))
 
 
-@pytest.mark.parametrize("version", ["v1", "v2"])
+@pytest.mark.parametrize("version", ["v1", "v2", "v3"])
 def test_stored_results_give_the_same_tables(version):
     """Tables and columns may be added, but none may change."""
     folder = V1.with_name(version)
@@ -37,7 +37,7 @@ def test_stored_results_give_the_same_tables(version):
             assert ours.items() >= stored.items(), name
 
 
-@pytest.mark.parametrize("version", ["v1", "v2"])
+@pytest.mark.parametrize("version", ["v1", "v2", "v3"])
 def test_stored_results_give_a_page(version):
     results = Results.read(V1.with_name(version) / "results.json")
     page = html.fromstring(render_page(results, all_tables(results)))

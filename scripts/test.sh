@@ -1,8 +1,10 @@
 #!/usr/bin/env bash
 # Sets up .venv, then checks style, types and the import order, and runs the tests.
-# Arguments go to pytest, which runs in the checkout's root.
+# --quick leaves out the slow tests. Other arguments go to pytest, which runs in the checkout's root.
 set -euo pipefail
 root="$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)"
+
+[[ ${1:-} != --quick ]] || set -- -m "not slow" "${@:2}"
 
 "$root/scripts/setup.sh"
 cd "$root"

@@ -12,6 +12,12 @@ from fairseq_mnmt.corpus.generated import PAIRS, write_corpus
 CORPORA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
+def pytest_itemcollected(item):
+    """Tests that need these fixtures are slow, whatever their file says."""
+    if {"trained", "browser", "corpora"}.intersection(item.fixturenames):
+        item.add_marker("slow")
+
+
 @pytest.fixture(scope="session")
 def corpora():
     """The folder of real corpora, which is not part of the project."""

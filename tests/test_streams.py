@@ -13,7 +13,9 @@ MNMT = "from fairseq_mnmt.cli.main import main; exit(main())"
 READER = """
 from fairseq_mnmt.cli import info, main
 from fairseq_mnmt.cli.translate import STANDARD_INPUT, for_each_chunk_of
-info.run = lambda _: for_each_chunk_of([STANDARD_INPUT], None, print)
+def run_info(options: info.InfoOptions):
+    for_each_chunk_of([STANDARD_INPUT], None, print)
+info.run_info = run_info
 exit(main.main())
 """
 needs_dev_full = pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")

@@ -13,6 +13,8 @@ from fairseq_mnmt.cli.main import main
 from fairseq_mnmt.languages import Direction
 from fairseq_mnmt.models.bank import split_key
 
+pytestmark = pytest.mark.slow
+
 # The new language is Russian spelled in Greek letters, so none of its pieces is known.
 GREEK = str.maketrans("абвгдезиклмнопрстуфх", "αβωγδεζικλμνοπρστυφχ")
 

@@ -14,6 +14,8 @@ from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.cli.main import main
 from fairseq_mnmt.errors import MnmtError
 
+pytestmark = pytest.mark.slow
+
 UNSAFE = {"TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD": "1"}
 STOCK = {"args": Namespace(arch="lstm"), "model": {}, "optimizer_history": []}
 

@@ -12,6 +12,8 @@ from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.data.store import Store
 from fairseq_mnmt.languages import Direction
 
+pytestmark = pytest.mark.slow
+
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "v1"
 DATA, MODEL = FIXTURES / "data", FIXTURES / "checkpoint.pt"
 ROWS = (FIXTURES / "checkpoint.txt").read_text(encoding="utf-8").splitlines()

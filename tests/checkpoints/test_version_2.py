@@ -10,6 +10,8 @@ from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.data.store import Store
 from fairseq_mnmt.languages import Direction
 
+pytestmark = pytest.mark.slow
+
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "v2"
 DATA, MODEL, EXPORT = FIXTURES / "data", FIXTURES / "checkpoint.pt", FIXTURES / "export"
 ROWS = (FIXTURES / "checkpoint.txt").read_text(encoding="utf-8").splitlines()

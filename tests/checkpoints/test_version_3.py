@@ -13,6 +13,8 @@ from fairseq_mnmt.data.store import Store
 from fairseq_mnmt.languages import Direction
 from fairseq_mnmt.stored import FORMAT_VERSION
 
+pytestmark = pytest.mark.slow
+
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "v3"
 DATA, MODEL, EXPORT = FIXTURES / "data", FIXTURES / "checkpoint.pt", FIXTURES / "export"
 ROWS = (FIXTURES / "checkpoint.txt").read_text(encoding="utf-8").splitlines()

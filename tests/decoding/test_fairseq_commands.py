@@ -17,6 +17,8 @@ from fairseq_mnmt.data.vocabulary import Vocabulary
 from fairseq_mnmt.evaluation.language_check import LanguageReport
 from fairseq_mnmt.languages import Direction
 
+pytestmark = pytest.mark.slow
+
 AWKWARD = ["  two  spaces ", "a\ttab", "<unk> </s> @@ ▁ &amp;", "", "😀 狗"]
 
 

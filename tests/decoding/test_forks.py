@@ -10,6 +10,8 @@ import torch
 from fairseq_mnmt import MnmtError
 from fairseq_mnmt.decoding import devices
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = """
 import multiprocessing, os, sys
 import torch

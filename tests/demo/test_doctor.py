@@ -9,6 +9,8 @@ from fairseq_mnmt.cli import doctor
 from fairseq_mnmt.cli.doctor import NOTE, OK, PROBLEM
 from fairseq_mnmt.cli.main import main
 
+pytestmark = pytest.mark.slow
+
 
 def pretend_installed(monkeypatch, **versions):
     real = doctor._installed_version

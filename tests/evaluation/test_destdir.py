@@ -12,6 +12,8 @@ from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.evaluation import report as steps
 from fairseq_mnmt.evaluation.options import Evaluation
 
+pytestmark = pytest.mark.slow
+
 USERS = ["tables/paper.tex", "tables/global.old.csv", "tables/direct.comet.md", "notes.md"]
 USERS += ["outputs/a/notes.txt", "outputs/a/ru-fr.txt", "outputs/b/en-de.txt", "kept/mine.json"]
 

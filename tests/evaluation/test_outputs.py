@@ -12,6 +12,8 @@ from fairseq_mnmt.evaluation.options import EvaluateOptions, Evaluation
 from fairseq_mnmt.evaluation.systems import name_runs
 from fairseq_mnmt.flags import from_keywords
 
+pytestmark = pytest.mark.slow
+
 
 def names_of(arguments):
     options = from_keywords(EvaluateOptions, {"models": arguments, "testpref": "t", "destdir": "d"})

@@ -13,6 +13,8 @@ from fairseq_mnmt.evaluation.report.tables import all_tables
 from fairseq_mnmt.evaluation.report.text import findings
 from fairseq_mnmt.evaluation.results import Results
 
+pytestmark = pytest.mark.slow
+
 DIRECT = {"evaluations": [Evaluation.SUPERVISED, Evaluation.ZERO_SHOT], "metrics": ["bleu"]}
 
 

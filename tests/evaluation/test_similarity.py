@@ -5,6 +5,8 @@ from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.evaluation.options import Evaluation
 from fairseq_mnmt.evaluation.report.text import findings
 
+pytestmark = pytest.mark.slow
+
 ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from corpus_files import as_lines, segs
 
+pytestmark = pytest.mark.slow
+
 PAIRS_15 = ["en-cs", "en-de", "en-fr", "en-th", "en-vi"]
 LANGUAGES_17 = ["de", "en", "it", "nl", "ro"]
 ZERO_SHOT = {"de-nl", "nl-de", "it-ro", "ro-it"}

@@ -6,6 +6,8 @@ from collections import Counter
 import pytest
 from corpus_files import as_lines
 
+pytestmark = pytest.mark.slow
+
 PAIRS = [("de", "fr")] + [("en", c) for c in ("cs", "de", "fi", "gu", "kk", "lt", "ru", "tr", "zh")]
 SMALLER = ["--encoder-embed-dim", 16, "--max-update", 3, "--valid-lines", 1]
 

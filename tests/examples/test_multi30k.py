@@ -9,6 +9,8 @@ from corpus_files import as_lines
 from fairseq_mnmt.data.store import Store
 from fairseq_mnmt.languages import Direction
 
+pytestmark = pytest.mark.slow
+
 LINES = 300
 SMALLER = ["--encoder-embed-dim", 16, "--max-update", 3, "--valid-lines", 2]
 ARCHS = ["prepend", "emb", "attn", "dec", "cpg"]

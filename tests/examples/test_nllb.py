@@ -1,7 +1,10 @@
 """The whole recipe, on a small model that `transformers` built and trained."""
 
+import pytest
 from corpus_files import as_lines
 from pretrained_models import TEXT, write_trained
+
+pytestmark = pytest.mark.slow
 
 BRIEF = ["--max-update", 4, "--warmup-updates", 1, "--lr", 0.01, "--valid-lines", 1]
 

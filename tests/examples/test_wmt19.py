@@ -16,6 +16,8 @@ from models_for_tests import shape
 from fairseq_mnmt.data.store import Store
 from fairseq_mnmt.languages import Direction
 
+pytestmark = pytest.mark.slow
+
 SCHEMES = ["prepend", "emb", "dec", "attn"]
 BUDGET = {"en-cs": 10.7, "en-de": 8.3, "en-fi": 10.7, "en-gu": 3.9, "en-kk": 3.7, "en-lt": 11.2}
 BUDGET |= {"en-ru": 15.6, "en-tr": 4.9, "en-zh": 18.1, "de-fr": 12.7}

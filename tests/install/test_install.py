@@ -12,6 +12,8 @@ from pathlib import Path
 import pytest
 from uv import find_uv_bin
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).resolve().parents[2]
 TOP_FILES = ["LICENSE", "MANIFEST.in", "README.md", "pyproject.toml", "setup.py"]
 

@@ -15,6 +15,8 @@ from fairseq_mnmt import train
 from fairseq_mnmt.cli.main import main
 from fairseq_mnmt.corpus.generated import say, shuffled_meanings
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).resolve().parents[2]
 SMALLER = [*shape(16), "--max-update", 12, "--max-tokens", 128, "--valid-lines", 2]
 # The tests of the install and of the demo cover these.

@@ -19,6 +19,8 @@ from fairseq_mnmt.cli.main import main
 from fairseq_mnmt.models.backbones.transformer import Transformer
 from fairseq_mnmt.models.schemes import SCHEMES, Scheme
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).resolve().parents[2]
 EXAMPLE = ROOT / "examples" / "plugin"
 QUICK = [*shape(16), "--max-tokens", 64, "--max-update", 4, "--valid-lines", 2, "--cpu"]

@@ -8,6 +8,8 @@ from fairseq_mnmt import Translator, prepare
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.cli.main import main
 
+pytestmark = pytest.mark.slow
+
 EN, DE, RU = "eng_Latn", "deu_Latn", "rus_Cyrl"
 BRIEF = ["--preset", "finetune", "--max-tokens", 200, "--warmup-updates", 1, "--disable-validation"]
 

@@ -15,6 +15,8 @@ from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.cli.main import main
 from fairseq_mnmt.data.vocabulary import UNK
 
+pytestmark = pytest.mark.slow
+
 both_kinds = pytest.mark.parametrize("kind", CODES)
 
 

@@ -15,6 +15,8 @@ from fairseq_mnmt.checkpoints.save_dir import RunFolder
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.tasks.tracebacks import explain
 
+pytestmark = pytest.mark.slow
+
 BASE = "data: data\narch: mnmt_attn\nmax-update: 5\n"
 PLUGIN = ["--user-dir", "fairseq_mnmt"]
 

@@ -19,6 +19,8 @@ from runs_for_tests import (
 
 from fairseq_mnmt.tasks.health import GRACE, Health
 
+pytestmark = pytest.mark.slow
+
 BLOWN = 64  # a power of two, so that dividing by it gives the weights back
 
 

@@ -11,6 +11,8 @@ from runs_for_tests import LAST, SMALL
 from fairseq_mnmt import evaluate, prepare
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 
+pytestmark = pytest.mark.slow
+
 TRAIN = "data --task mnmt --arch mnmt_attn --patience 2 --cpu"
 
 

@@ -13,12 +13,15 @@ from functools import partial
 from itertools import permutations
 
 import fairseq_jobs
+import pytest
 from runs_for_tests import LAST, SMALL, all_of, attach, signal_at
 
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.languages import Direction
 from fairseq_mnmt.tasks.log import training_line, validation_table
 from fairseq_mnmt.training.validation import score_names, scores_of
+
+pytestmark = pytest.mark.slow
 
 # One mini-batch an interval, so that most directions are idle in each.
 FLAGS = [*SMALL, "--arch", "mnmt_emb", "--max-update", 6, "--log-interval", 1]

@@ -3,6 +3,7 @@
 import signal
 
 import fairseq_jobs
+import pytest
 from models_for_tests import train
 from runs_for_tests import (
     LAST,
@@ -16,6 +17,8 @@ from runs_for_tests import (
     signal_at,
     updates_in,
 )
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_kill_in_any_part_of_a_save_leaves_only_whole_checkpoints(unbroken, demo_data, tmp_path):

@@ -13,6 +13,8 @@ import fairseq_mnmt.tasks  # noqa: F401 (registers the plugin)
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.errors import MnmtError
 
+pytestmark = pytest.mark.slow
+
 QUICK = ["--preset", "quick", *SMALL, "--max-update", 4, "--disable-validation"]
 
 

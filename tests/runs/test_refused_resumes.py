@@ -14,6 +14,8 @@ from fairseq_mnmt.cli.main import main
 from fairseq_mnmt.data.store import MANIFEST, Store, spots, vocabulary_file
 from fairseq_mnmt.stored import checksum
 
+pytestmark = pytest.mark.slow
+
 
 def refusal(data, folder, *flags):
     before = contents(folder)

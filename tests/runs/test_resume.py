@@ -9,6 +9,8 @@ from runs_for_tests import LAST, SMALL, assert_same_run, busy, contents, signal_
 
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 
+pytestmark = pytest.mark.slow
+
 # For each architecture another moment: the update, and what the trainer is doing.
 STOPS = {
     "mnmt_prepend": (1, "update"),  # before synthetic pairs and any score

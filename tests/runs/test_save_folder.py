@@ -23,6 +23,8 @@ from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.checkpoints.save_dir import checkpoint_of
 from fairseq_mnmt.data.store import PackedBlock, Store, StoreWriter
 
+pytestmark = pytest.mark.slow
+
 BEST = "checkpoint_best.pt"
 
 

@@ -9,11 +9,14 @@ import time
 from pathlib import Path
 from unittest.mock import patch
 
+import pytest
 from fairseq_jobs import TIMEOUT
 from runs_for_tests import LAST, SMALL, free_port
 from torch.distributed.launcher import LaunchConfig
 
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
+
+pytestmark = pytest.mark.slow
 
 SCRIPT = Path(__file__).parents[2] / "examples" / "slurm" / "train.sbatch"
 PORTS = range(20000, 30000)  # The script picks among these by the job's id.

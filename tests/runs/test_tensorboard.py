@@ -10,6 +10,8 @@ from tensorboardX.proto.event_pb2 import Event
 
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 
+pytestmark = pytest.mark.slow
+
 
 def curves(folder):
     """A record is its length, a checksum, an event and another checksum."""

@@ -16,6 +16,8 @@ from fairseq_mnmt.api import train as parent
 from fairseq_mnmt.api import train_child
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 
+pytestmark = pytest.mark.slow
+
 LEAST = {"arch": "mnmt_attn", "max_update": 2}
 
 

@@ -8,6 +8,8 @@ from runs_for_tests import LAST, SMALL, assert_same_run, busy, signal_at
 from fairseq_mnmt.tasks.config import TrapezoidConfig
 from fairseq_mnmt.tasks.parts import Trapezoid
 
+pytestmark = pytest.mark.slow
+
 PLAN = {"warmup_updates": 10, "decay_fraction": 0.5, "lr": [1.0], "max_update": 100}
 
 

@@ -13,6 +13,8 @@ from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.models.bank import split_key
 from fairseq_mnmt.tasks.launch import supervising
 
+pytestmark = pytest.mark.slow
+
 TOLERANCE = 1e-5
 
 

@@ -7,6 +7,8 @@ from runs_for_tests import LAST, SMALL
 
 import fairseq_mnmt.tasks  # noqa: F401
 
+pytestmark = pytest.mark.slow
+
 PLUGIN = ["--user-dir", "fairseq_mnmt"]
 
 

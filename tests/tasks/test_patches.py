@@ -3,9 +3,12 @@
 from functools import partial
 
 import fairseq_jobs
+import pytest
 from runs_for_tests import SMALL
 
 from fairseq_mnmt.tasks.patches import PATCHED
+
+pytestmark = pytest.mark.slow
 
 # It runs before the plugin is loaded. The hook has run already, so its work is known by its file.
 SPY = """

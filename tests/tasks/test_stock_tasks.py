@@ -13,6 +13,8 @@ from fairseq_jobs import Job
 import fairseq_mnmt.tasks  # noqa: F401
 from fairseq_mnmt.errors import MnmtError
 
+pytestmark = pytest.mark.slow
+
 PLUGIN = ["--user-dir", "fairseq_mnmt"]
 TEXT = "a b c\nc a\n"
 PARSERS = [options.get_generation_parser, options.get_interactive_generation_parser]

@@ -6,6 +6,8 @@ from fairseq_jobs import Job
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.errors import MnmtError
 
+pytestmark = pytest.mark.slow
+
 
 def test_another_task_trains_as_without_the_plugin(fairseq_extensions, tmp_path):
     for language in ("de", "en"):

@@ -12,6 +12,8 @@ from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.cli.main import main
 from fairseq_mnmt.languages import Direction
 
+pytestmark = pytest.mark.slow
+
 QUICK = [*shape(16), "--max-tokens", 128, "--valid-lines", 4]
 SUPERVISED = ["de-en", "en-de", "en-ru", "en-tr", "ru-en", "tr-en"]
 

@@ -8,6 +8,8 @@ from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.models.network import Network
 from fairseq_mnmt.training import hardware
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("arch", ARCHS)
 def test_a_model_fits_in_just_its_weights_and_shared_gradients(arch, tmp_path, monkeypatch):

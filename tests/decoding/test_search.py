@@ -12,6 +12,8 @@ from fairseq_mnmt.data.vocabulary import EOS
 from fairseq_mnmt.decoding.options import Search, output_limit
 from fairseq_mnmt.languages import Direction
 
+pytestmark = pytest.mark.slow
+
 DIRECTION = Direction("de", "en")
 DE_EN = {"source": "de", "target": "en", "raw": True}
 SCHEMES = [{"arch": arch} for arch in ARCHS] + [{"arch": "mnmt_prepend", "token_side": "decoder"}]

@@ -12,6 +12,8 @@ from fairseq_mnmt.corpus.generated import (
     write_corpus,
 )
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = {
     Meaning(Phrase("aunt", "tired", True), "buy", Form.PAST, Phrase("book", "red", True), True): (
         "My tired aunt bought my red book today.",

@@ -7,6 +7,8 @@ from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.evaluation import plan
 from fairseq_mnmt.evaluation.options import Evaluation
 
+pytestmark = pytest.mark.slow
+
 
 def cells(results, evaluation, system="a"):
     return {

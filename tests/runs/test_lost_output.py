@@ -10,7 +10,10 @@ import pytest
 from models_for_tests import untrained_checkpoint
 from runs_for_tests import LAST, SMALL
 
-pytestmark = pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full"),
+]
 LOSE_THE_READER = "import os; r, w = os.pipe(); os.close(r); os.dup2(w, 1)"
 FULL = "No space left on device"
 

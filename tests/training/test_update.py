@@ -22,6 +22,8 @@ from fairseq_mnmt.training.objectives import Objectives
 from fairseq_mnmt.training.remedies import allow_seen_outputs
 from fairseq_mnmt.training.update import Updater, cut_into_passes
 
+pytestmark = pytest.mark.slow
+
 ALONE, TOGETHER = 1, 10**6  # tokens in a pass
 REMEDIES = {"autoencode": 0.2, "back_translate": 0.2, "forward_translate": 0.2}
 EVERY_LOSS = Loss(0.1, Objectives(REMEDIES | {"align_encoder": 0.3}, 10))

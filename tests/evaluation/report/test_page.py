@@ -12,6 +12,8 @@ from fairseq_mnmt.data.card import BudgetRow
 from fairseq_mnmt.evaluation.metrics import Metric
 from fairseq_mnmt.evaluation.options import Evaluation
 
+pytestmark = pytest.mark.slow
+
 MARKUP = '<!--<script></script><img src=x onerror="document.title=1">&amp; {{ 1 }}'
 NAME = "<i>$x^$ & _b"
 STYLES = "(all, name) => all.map((each) => [each.textContent, getComputedStyle(each)[name]])"

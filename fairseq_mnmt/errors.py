@@ -60,14 +60,3 @@ def check_choice(flag: str, value: str, choices: Iterable[str]) -> None:
     choices = list(choices)
     if value not in choices:
         raise MnmtError(f"{flag}: '{value}' is not one of {listed(choices)}.")
-
-
-def check_format_version(what: str, found: object, supported: int) -> None:
-    """Refuse something stored that this release cannot read."""
-    if not isinstance(found, int):
-        raise MnmtError(f"{what} is damaged: it has no format version.")
-    if found > supported:
-        raise MnmtError(
-            f"{what} has format version {found}, and this release reads up to {supported}. "
-            "Upgrade fairseq_mnmt."
-        )

@@ -9,9 +9,9 @@ from numbers import Real
 from pathlib import Path
 from typing import Annotated, Any
 
-from fairseq_mnmt.corpus.columns import COLUMNS_HELP, Columns, check_languages
 from fairseq_mnmt.corpus.corpora import paths_of, warn_if_no_table
 from fairseq_mnmt.corpus.inventory import Inventory, Prefixes, inventory_from_prefixes
+from fairseq_mnmt.corpus.records import COLUMNS_HELP, Columns, check_languages
 from fairseq_mnmt.data.preparation import DataSummary, FolderOptions, write_data
 from fairseq_mnmt.data.store import Store
 from fairseq_mnmt.data.subwords import MAX_SIZE, MIN_SIZE, is_lossless

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fairseq_mnmt.corpus.corpora import warn_if_no_table
-from fairseq_mnmt.corpus.formats import Format, format_of
+from fairseq_mnmt.corpus.corpora import Format, format_of, warn_if_no_table
 from fairseq_mnmt.corpus.testsets import Role, _read_identified, find_test_sets, read_for_scoring
 from fairseq_mnmt.errors import MnmtError, listed, reporting_os_errors
 from fairseq_mnmt.evaluation.metrics import (

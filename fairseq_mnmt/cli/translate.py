@@ -10,8 +10,8 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, cast
 
-from fairseq_mnmt.corpus.columns import COLUMNS_HELP, parse_columns
 from fairseq_mnmt.corpus.corpora import side_by_side
+from fairseq_mnmt.corpus.records import COLUMNS_HELP, parse_columns
 from fairseq_mnmt.corpus.text import is_pipe, name_of, read_lines
 from fairseq_mnmt.decoding.options import (
     MODEL_HELP,

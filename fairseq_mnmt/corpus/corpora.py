@@ -1,21 +1,72 @@
-"""A corpus is a file for each language, or one file for all. Either gives aligned rows."""
+"""A corpus is a file for each language, or one file for all. Either gives aligned rows.
 
+A file's name, or else its first characters, tell its format and so its reader.
+"""
+
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from enum import Enum
 from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any
 
-from fairseq_mnmt.corpus.columns import ColumnNames
-from fairseq_mnmt.corpus.formats import Format, format_of
 from fairseq_mnmt.corpus.localisation import read_po, read_tmx, read_xliff
-from fairseq_mnmt.corpus.records import CorpusFile, Row, Skipped, Unit, select_languages
+from fairseq_mnmt.corpus.records import (
+    ColumnNames,
+    CorpusFile,
+    Row,
+    Skipped,
+    Unit,
+    select_languages,
+)
 from fairseq_mnmt.corpus.table_files import read_delimited, read_json, read_parquet, read_workbook
-from fairseq_mnmt.corpus.text import read_lines
+from fairseq_mnmt.corpus.text import is_pipe, plain_name, read_bytes, read_lines
 from fairseq_mnmt.corpus.wmt import read_sgml, read_train_tags, read_wmt_xml
 from fairseq_mnmt.errors import MnmtError, listed
 from fairseq_mnmt.flags import warn_ignored
 
+
+class Format(Enum):
+    PLAIN = "plain text"
+    TRAIN_TAGS = "IWSLT train.tags"
+    SGML = "SGML"
+    TABLE = "TSV or CSV"
+    WORKBOOK = "a workbook"
+    PARQUET = "Parquet"
+    JSON = "JSON"
+    PO = "gettext PO"
+    TMX = "TMX"
+    XLIFF = "XLIFF"
+    WMT_XML = "WMT XML"
+
+    @property
+    def has_one_language(self) -> bool:
+        return self in (Format.PLAIN, Format.TRAIN_TAGS, Format.SGML)
+
+
+_BY_EXTENSION = {
+    **dict.fromkeys(["tsv", "csv"], Format.TABLE),
+    **dict.fromkeys(["xlsx", "xls", "ods"], Format.WORKBOOK),
+    **dict.fromkeys(["jsonl", "ndjson", "json"], Format.JSON),
+    **dict.fromkeys(["xliff", "xlf", "sdlxliff", "mqxliff", "mxliff"], Format.XLIFF),
+    **dict.fromkeys(["sgm", "sgml"], Format.SGML),
+    "parquet": Format.PARQUET,
+    "po": Format.PO,
+    "tmx": Format.TMX,
+}
+EXTENSIONS = (*_BY_EXTENSION, "xml", "txt")
+
+_PARQUET_START = b"PAR1\x15"
+_PROLOGUE = r"(?s:\s|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^>\[]*(?:\[.*?\]\s*)?>)*+"
+_BY_START = {
+    _PROLOGUE + r"<tmx[\s>]": Format.TMX,
+    _PROLOGUE + r"<(\w+:)?xliff[\s>]": Format.XLIFF,
+    _PROLOGUE + r"<dataset[\s>]": Format.WMT_XML,
+    _PROLOGUE + r"(?i:<(mteval|srcset|refset|tstset)[\s>])": Format.SGML,
+    r"\s*<(doc docid=|url>http)": Format.TRAIN_TAGS,
+    r'\s*\{.*"translation"\s*:\s*\{': Format.JSON,
+}
 _READERS: dict[Format, Callable[[CorpusFile], Iterator[Unit | Skipped]]] = {
     Format.PLAIN: read_delimited,
     Format.TABLE: read_delimited,
@@ -106,6 +157,31 @@ def paths_of(corpora: Iterable[Corpus]) -> Iterator[Path]:
 def warn_if_no_table(columns: ColumnNames, paths: Iterable[Path]) -> None:
     if columns and all(format_of(path).has_one_language for path in paths):
         warn_ignored(["columns"], "no file is a table")
+
+
+def named_format(path: Path) -> Format | None:
+    """The format that a file's extension stands for."""
+    _, dot, extension = plain_name(path).lower().rpartition(".")
+    return _BY_EXTENSION.get(extension) if dot else None
+
+
+def format_of(path: Path) -> Format:
+    if named := named_format(path):
+        return named
+    if is_pipe(path):
+        return Format.PLAIN
+    head = next(read_bytes(path))
+    if head.startswith(_PARQUET_START):
+        return Format.PARQUET
+    # The markup is ASCII, in every encoding but for the zero bytes of UTF-16 and UTF-32.
+    start = head.replace(b"\0", b"").decode("ascii", "ignore")
+    for pattern, file_format in _BY_START.items():
+        if re.match(pattern, start):
+            return file_format
+    name = plain_name(path).lower()
+    if name.endswith(".xml") or re.match(r"\s*<\?xml\s", start):
+        raise MnmtError(f"{path}, line 1: this is not TMX, XLIFF, WMT XML or IWSLT XML.")
+    return Format.TRAIN_TAGS if "train.tags." in name else Format.PLAIN
 
 
 def read_units(file: CorpusFile) -> Iterator[Unit | Skipped]:

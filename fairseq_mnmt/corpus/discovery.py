@@ -11,10 +11,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from fairseq_mnmt.corpus.columns import ColumnNames
-from fairseq_mnmt.corpus.corpora import Corpus, SeparateFiles, SharedFile, read_units
-from fairseq_mnmt.corpus.formats import EXTENSIONS, Format, named_format
-from fairseq_mnmt.corpus.records import CorpusFile, Unit, ambiguous
+from fairseq_mnmt.corpus.corpora import (
+    EXTENSIONS,
+    Corpus,
+    Format,
+    SeparateFiles,
+    SharedFile,
+    named_format,
+    read_units,
+)
+from fairseq_mnmt.corpus.records import ColumnNames, CorpusFile, Unit, ambiguous
 from fairseq_mnmt.corpus.text import files_in, plain_name
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.languages import Direction, is_among, match_languages, may_be_same

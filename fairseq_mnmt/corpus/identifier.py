@@ -1,5 +1,6 @@
 """Is text what it is labelled as? langid's own model answers, for many lines at once."""
 
+import logging
 import re
 from collections.abc import Collection, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -8,7 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from fairseq_mnmt.corpus.tables import are_ids
 from fairseq_mnmt.languages import Direction, standard_code, usual_variety
+
+logger = logging.getLogger(__name__)
 
 # langid's features are byte n-grams up to this length. The state of its automaton therefore
 # depends on the last few bytes alone, and every position of a text can be stepped at once.
@@ -163,3 +167,19 @@ def _english_is_in_place(pair: Direction, rows: Sequence[Sequence[str]]) -> bool
 
 def looks_tokenised(lines: Sequence[str]) -> bool:
     return sum(bool(_TOKENISED.search(line)) for line in lines) > _MAX_TOKENISED_SHARE * len(lines)
+
+
+def warn_if_metadata(lines: Sequence[str], language: str, corpus: str) -> bool:
+    """Whether a side is evidently not text."""
+    filled = [line for line in map(str.strip, lines) if line]
+    if are_ids(filled):
+        content = "ids, numbers or addresses"
+    elif len(filled) > 2 and len(set(filled)) == 1:
+        content = "one repeated value"
+    else:
+        return False
+    logger.warning(
+        f"warning: the {language} side of {corpus} looks like {content}, not like text. "
+        "Check the files, or name a table's columns with --columns."
+    )
+    return True

@@ -1,19 +1,19 @@
 """Which corpora a project has and what each is for, whether flags or a corpus list named them."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import permutations
+from itertools import chain, permutations
 from pathlib import Path
 
 import yaml
 
-from fairseq_mnmt.corpus.columns import ColumnNames, check_columns, check_languages, parse_columns
 from fairseq_mnmt.corpus.corpora import Corpus, SeparateFiles
 from fairseq_mnmt.corpus.discovery import FoundCorpora, find_corpora, find_monolingual
+from fairseq_mnmt.corpus.records import ColumnNames, check_columns, check_languages, parse_columns
 from fairseq_mnmt.corpus.text import is_encoding, read_text
 from fairseq_mnmt.corpus.yaml_nodes import TRUTH, compose
-from fairseq_mnmt.errors import MnmtError, check_format_version, did_you_mean
+from fairseq_mnmt.errors import MnmtError, did_you_mean
 from fairseq_mnmt.languages import (
     Direction,
     is_same,
@@ -135,23 +135,6 @@ def read_corpus_list(
         raise MnmtError(f"{path}, line {reader.line}: {error}") from None
 
 
-@dataclass(frozen=True)
-class _CorpusEntry:
-    """A file or prefix, or else a file for each language."""
-
-    prefix: str
-    files: dict[str, Path]
-    encoding: str | None
-    columns: ColumnNames
-
-    def separate_files(self) -> SeparateFiles:
-        name = next(iter(self.files.values())).stem
-        return SeparateFiles(name, self.files, self.encoding, self.columns)
-
-    def find(self, languages: Sequence[str], order: Direction | None) -> FoundCorpora:
-        return find_corpora(self.prefix, languages, self.encoding, order, self.columns)
-
-
 @dataclass
 class _CorpusListReader:
     path: Path
@@ -164,9 +147,11 @@ class _CorpusListReader:
         top = self._mapping(root)
         if "format_version" in top:
             version = self._text(top["format_version"])
-            check_format_version(
-                "the list", int(version) if version.isdecimal() else None, FORMAT_VERSION
-            )
+            if not version.isdecimal() or int(version) > FORMAT_VERSION:
+                raise MnmtError(
+                    f"this release reads format_version {FORMAT_VERSION}, not {version}. "
+                    "Upgrade fairseq_mnmt."
+                )
         top = self._mapping(root, _TOP_KEYS, required="pairs")
         pair_nodes = self._mapping(top["pairs"])
         pairs = [Direction.parse(self._at(key)) for key, _ in top["pairs"].value]
@@ -193,47 +178,50 @@ class _CorpusListReader:
         keys = self._mapping(node, _PAIR_KEYS, required="train") if is_mapping else {"train": node}
         corpora: list[Corpus] = []
         for item in self._items(keys["train"]):
-            entry = self._entry(item, pair)
-            corpora += (
-                [entry.separate_files()] if entry.files else entry.find(pair, pair).for_pair(pair)
-            )
+            corpora += self._corpora(item, pair, pair, lambda found: found.for_pair(pair))
         one_way = "one_way" in keys and self._truth(keys["one_way"])
         weight = self._weight(keys["weight"]) if "weight" in keys else None
         return PairCorpora(pair, corpora, one_way, weight)
 
-    def _mono(self, language: str, node: yaml.Node) -> list[SeparateFiles]:
-        corpora = []
+    def _mono(self, language: str, node: yaml.Node) -> Iterator[SeparateFiles]:
         for item in self._items(node):
-            entry = self._entry(item, ())
-            path = self._existing(Path(entry.prefix))
-            corpora.append(
-                SeparateFiles(path.name, {language: path}, entry.encoding, entry.columns)
-            )
-        return corpora
+            keys, encoding, columns = self._entry(item, ())
+            path = self._existing(self._path(keys["path"]))
+            yield SeparateFiles(path.name, {language: path}, encoding, columns)
 
     def _held_out(self, node: yaml.Node | None, order: Direction | None) -> list[Corpus]:
-        corpora: list[Corpus] = []
-        for item in self._items(node) if node else ():
-            entry = self._entry(item, self.languages)
-            corpora += (
-                [entry.separate_files()] if entry.files else entry.find(self.languages, order).all()
-            )
-        return corpora
+        items = self._items(node) if node else ()
+        found = (self._corpora(item, self.languages, order, FoundCorpora.all) for item in items)
+        return list(chain.from_iterable(found))
 
-    def _entry(self, node: yaml.Node, languages: Sequence[str]) -> _CorpusEntry:
+    def _corpora(
+        self,
+        node: yaml.Node,
+        languages: Sequence[str],
+        order: Direction | None,
+        choose: Callable[[FoundCorpora], list[Corpus]],
+    ) -> list[Corpus]:
+        keys, encoding, columns = self._entry(node, languages)
+        if "path" in keys:
+            prefix = str(self._path(keys["path"]))
+            return choose(find_corpora(prefix, languages, encoding, order, columns))
+        files = {code: self._existing(self._path(value)) for code, value in keys.items()}
+        return [SeparateFiles(next(iter(files.values())).stem, files, encoding, columns)]
+
+    def _entry(
+        self, node: yaml.Node, languages: Sequence[str]
+    ) -> tuple[dict[str, yaml.Node], str | None, ColumnNames]:
+        """Its `path` or else a file for each language, its encoding, and its columns."""
         if not isinstance(node, yaml.MappingNode):
-            return _CorpusEntry(str(self._path(node)), {}, self.encoding, self.columns)
+            return {"path": node}, self.encoding, self.columns
         keys = self._mapping(node, ("path", "encoding", "columns", *languages))
         encoding = self._text(keys.pop("encoding")) if "encoding" in keys else self.encoding
         if encoding and not is_encoding(encoding):
             raise MnmtError(f"'{encoding}' is not an encoding such as cp1252 or gb18030.")
         columns = self._columns(keys.pop("columns")) if "columns" in keys else self.columns
-        if list(keys) == ["path"]:
-            return _CorpusEntry(str(self._path(keys["path"])), {}, encoding, columns)
-        if "path" in keys or len(keys) < 2:
+        if list(keys) != ["path"] and ("path" in keys or len(keys) < 2):
             raise MnmtError("give either 'path' or a file for each language.")
-        files = {code: self._existing(self._path(value)) for code, value in keys.items()}
-        return _CorpusEntry("", files, encoding, columns)
+        return keys, encoding, columns
 
     def _columns(self, node: yaml.Node) -> ColumnNames:
         """`{en: 3, de: 4}`, `[3, 4]`, or what the flag takes."""

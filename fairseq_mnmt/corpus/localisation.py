@@ -7,7 +7,6 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any, NamedTuple
 
-from fairseq_mnmt.corpus.columns import SOURCE, TARGET, read_heading
 from fairseq_mnmt.corpus.markup import (
     MEMOQ,
     Element,
@@ -18,7 +17,16 @@ from fairseq_mnmt.corpus.markup import (
     text_of,
     unless_damaged,
 )
-from fairseq_mnmt.corpus.records import UNTRANSLATED, CorpusFile, Skipped, Unit, checked_id
+from fairseq_mnmt.corpus.names import language_named
+from fairseq_mnmt.corpus.records import (
+    SOURCE,
+    TARGET,
+    UNTRANSLATED,
+    CorpusFile,
+    Skipped,
+    Unit,
+    checked_id,
+)
 from fairseq_mnmt.corpus.text import declared_encoding, one_line, plain_name, read_lines
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.languages import is_same
@@ -183,7 +191,7 @@ def _po_target(declared: str, source: str, file: CorpusFile) -> str:
     """Old catalogues give the language's name, or leave it to the name of the file or folder."""
     path, languages = file.path, file.languages
     if declared.isalpha():
-        return read_heading(declared, languages).language or declared
+        return language_named(declared, languages) or declared
     named = _language_in_name(path, languages) or _locale_in(path.parent.name, languages)
     target = declared or (named if named != source else "") or TARGET
     return target.replace("@latin", "-Latn").replace("@", "-")
@@ -232,7 +240,7 @@ def _plural_forms(header: str) -> tuple[int, int]:
 
 def _locale_in(part: str, languages: tuple[str, ...]) -> str:
     """The code that the whole of a name's part is, or nothing."""
-    return read_heading(part, languages).language if _LOCALE.fullmatch(part) else ""
+    return language_named(part, languages) if _LOCALE.fullmatch(part) else ""
 
 
 def _language_in_name(path: Path, languages: tuple[str, ...]) -> str:

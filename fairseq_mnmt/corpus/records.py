@@ -1,15 +1,23 @@
 """What the reader of a file with several languages takes and gives, and how that becomes rows."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from itertools import chain, islice
+from numbers import Integral
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Annotated, NamedTuple, TypeVar
 
-from fairseq_mnmt.corpus.columns import SIDES, ColumnNames
 from fairseq_mnmt.errors import MnmtError
-from fairseq_mnmt.languages import Direction, is_among, match_languages, may_be_same, usual_variety
+from fairseq_mnmt.flags import as_list, wrong
+from fairseq_mnmt.languages import (
+    Direction,
+    is_among,
+    match_languages,
+    may_be_same,
+    parse_code,
+    usual_variety,
+)
 
 SAMPLE_SIZE = 1000  # The layout of a file is judged from this many records.
 # Each segment carries its document's id, and each row its table's width, so these bound the cost.
@@ -17,6 +25,14 @@ LONGEST_ID, MOST_COLUMNS = 1000, 2000
 _MAX_LABELS_SHOWN = 20
 
 Item = TypeVar("Item")
+
+# Each language, with its column's name or number. The language is "" where the pair gives it.
+ColumnNames = tuple[tuple[str, str], ...]
+
+COLUMNS_HELP = "where tables hold each language, by name or number: en=English,de=4"
+
+# The labels of text whose file gives only its side. The pair's order supplies the languages.
+SOURCE, TARGET = SIDES = ("source", "target")
 
 
 @dataclass(frozen=True)
@@ -77,6 +93,45 @@ OTHER_LANGUAGES = Skipped(Cause.OTHER_LANGUAGES)
 
 # A segment in several languages. None stands where the file has no translation.
 Row = tuple[str | None, ...]
+
+
+def as_columns(keyword: str, value: object) -> ColumnNames:
+    if isinstance(value, Mapping):
+        value = [f"{language}={column}" for language, column in value.items()]
+    if value is None or isinstance(value, str):
+        return parse_columns(value)
+    names = as_list(keyword, "a list or a dict", value)
+    if not all(isinstance(name, str | Integral) for name in names):
+        raise wrong(keyword, "names or numbers", value)
+    return parse_columns(list(map(str, names)))
+
+
+Columns = Annotated[ColumnNames, as_columns]  # the type of an option
+
+
+def parse_columns(text: str | list[str] | None) -> ColumnNames:
+    """Read `en=English,de=4` or `3,4`, or a list of what is between the commas."""
+    if text is None:
+        return ()
+    parts = text.split(",") if isinstance(text, str) else text
+    items = [part.split("=", 1) if "=" in part else ["", part] for part in parts]
+    return check_columns((language, name) for language, name in items)
+
+
+def check_columns(items: Iterable[tuple[str, str]]) -> ColumnNames:
+    columns = tuple((language and parse_code(language), name.strip()) for language, name in items)
+    languages, names = {language for language, _ in columns}, {name for _, name in columns}
+    is_bare = languages == {""} and len(columns) <= 2
+    is_labelled = "" not in languages and len(languages) == len(columns) > 0
+    if "" in names or len(names) < len(columns) or not (is_bare or is_labelled):
+        raise MnmtError("--columns: give each language one column of its own, as in en=3,de=4.")
+    return columns
+
+
+def check_languages(columns: ColumnNames, languages: Collection[str]) -> None:
+    for language, _ in columns:
+        if language and not is_among(language, languages):
+            raise MnmtError(f"--columns: '{language}' is not one of {', '.join(languages)}.")
 
 
 def checked_id(key: str, path: Path) -> str:

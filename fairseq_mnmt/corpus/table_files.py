@@ -11,7 +11,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from fairseq_mnmt.corpus.columns import read_heading
+from fairseq_mnmt.corpus.names import read_heading
 from fairseq_mnmt.corpus.records import (
     LONGEST_ID,
     SAMPLE_SIZE,
@@ -22,7 +22,7 @@ from fairseq_mnmt.corpus.records import (
     check_width,
     peek,
 )
-from fairseq_mnmt.corpus.tables import TableLayout, are_words_above_sentences, find_header
+from fairseq_mnmt.corpus.tables import TableLayout, find_header, has_words_above_sentences
 from fairseq_mnmt.corpus.text import (
     BOM,
     excerpt,
@@ -49,9 +49,7 @@ _QUOTED_CELL = re.compile(r'"((?:[^"]|"")*)"')
 _CR_STAND_IN = "\ud800"
 _TOO_LONG = "\ud801"  # Stands in for a whole line.
 _SURROGATE = re.compile("[\ud800-\udfff]")
-# An array, an object that is laid out over several lines, or one that wraps an array of objects.
-_DOCUMENT = re.compile(r'\s*(\[|\{\s*\n|\{\s*"\w+"\s*:\s*\[\s*\{)')
-_NOT_SPACE = re.compile(r"\S")
+_DOCUMENT = re.compile(r"\s*(\[|\{\s*\n)")  # An array, or an object over several lines.
 _EXAMPLE = 'Each record must be an object such as {"en": "Hello", "de": "Hallo"}.'
 _DECODER = json.JSONDecoder(strict=False)
 _ROWS_AT_ONCE = 4096
@@ -81,19 +79,9 @@ def read_json(file: CorpusFile) -> Iterator[Unit | Skipped]:
     pieces = read_text(file.path, file.encoding)
     start = next(pieces, "").lstrip(BOM)
     pieces = chain([start], pieces)
-    if not _DOCUMENT.match(start):
-        return _read_keyed(_line_records(split_lines(pieces, file.limit), file), file)
-    items = _items(list(_values("".join(pieces), file)))
-    if not items or not all(isinstance(item, list) for item in items):
-        return _read_keyed(_item_records(items, file), file)
-    rows = _item_records([dict(enumerate(item)) for item in items], file)
-    return _read_grid(
-        (
-            row if isinstance(row, Skipped) else (number, [cell or "" for cell in row.values()])
-            for number, row in enumerate(rows, start=1)
-        ),
-        file,
-    )
+    if _DOCUMENT.match(start):
+        return _read_keyed(_array_records("".join(pieces), file), file)
+    return _read_keyed(_line_records(split_lines(pieces, file.limit), file), file)
 
 
 def read_parquet(file: CorpusFile) -> Iterator[Unit | Skipped]:
@@ -118,7 +106,7 @@ def _read_grid(rows: Iterable[NumberedRow | Skipped], file: CorpusFile) -> Itera
             logger.info(f"{file.path}: the header is line {whole[index][0]}")
     layout = TableLayout(header, sample, file)
     layout.announce()
-    if header is None and are_words_above_sentences(sample):
+    if header is None and has_words_above_sentences(sample):
         logger.warning(
             f"warning: {file.path}, line {whole[0][0]}: this row is read as text. If it is a "
             f"header, name its columns with --columns: {excerpt(', '.join(sample[0]), 80)}"
@@ -140,37 +128,28 @@ def _read_grid(rows: Iterable[NumberedRow | Skipped], file: CorpusFile) -> Itera
 
 
 def _read_keyed(rows: Iterable[KeyedRow | Skipped], file: CorpusFile) -> Iterator[Unit | Skipped]:
-    """Rows with keys: JSON and Parquet. A language's key may first occur far down the file."""
+    """Rows with keys: JSON and Parquet. Where pairs were joined, a language may start far down."""
 
-    def is_lacking(key: str) -> bool:
-        return is_among(read_heading(key, file.languages).language, lacking)
+    def is_ours(key: str) -> bool:
+        return is_among(read_heading(key, file.languages).language, file.languages)
 
     first, rows = peek(rows)
     sample = [row for row in first if not isinstance(row, Skipped)]
     keys = dict.fromkeys(key for row in sample for key in row)
-    lacking = set(file.languages)
-    layout = failure = None
+    layout = None
     for row in rows:
         if isinstance(row, Skipped):
             yield row
             continue
-        new = [key for key in row if key not in keys and is_lacking(key)] if lacking else []
-        if new or not (layout or failure):
+        is_whole = layout and len(layout.languages) == len(file.languages)
+        new = [] if is_whole else [key for key in row if key not in keys and is_ours(key)]
+        if new or not layout:
             keys |= dict.fromkeys(new)
             sample += [row] if new else []
             check_width(len(keys), file.path)
-            try:
-                layout = TableLayout(list(keys), [list(map(x.get, keys)) for x in sample], file)
-            except MnmtError as error:
-                if layout or failure or not any(map(is_lacking, keys)):
-                    raise
-                failure = error
-            else:
-                layout.announce()
-                lacking -= set(layout.languages)
-        yield layout.unit(list(map(row.get, keys))) if layout else Unit((), ())
-    if failure and not layout:
-        raise failure
+            layout = TableLayout(list(keys), [list(map(x.get, keys)) for x in sample], file)
+            layout.announce()
+        yield layout.unit(list(map(row.get, keys)))
 
 
 def _names_languages(rows: list[NumberedRow], file: CorpusFile) -> bool:
@@ -308,33 +287,19 @@ def _line_records(lines: Iterator[str], file: CorpusFile) -> Iterator[KeyedRow |
                 yield Skipped.broken(file.path, number, f"{_cause(error)}. {_EXAMPLE}")
 
 
-def _items(values: list[Any]) -> list[Any]:
-    if len(values) == 1 and isinstance(values[0], dict):  # Perhaps `{"data": [...]}`.
-        arrays = [v for v in values[0].values() if v and isinstance(v, list)]
-        values = arrays if len(arrays) == 1 and isinstance(arrays[0][0], dict) else values
-    return [item for value in values for item in (value if isinstance(value, list) else [value])]
-
-
-def _item_records(items: list[Any], file: CorpusFile) -> Iterator[KeyedRow | Skipped]:
-    for number, item in enumerate(items, start=1):
+def _array_records(text: str, file: CorpusFile) -> Iterator[KeyedRow | Skipped]:
+    try:
+        items = _DECODER.decode(text.lstrip(BOM))
+    except (ValueError, RecursionError) as error:
+        raise MnmtError(
+            f"{file.path}, line {getattr(error, 'lineno', 1)}: malformed JSON ({_cause(error)}). "
+            "Give one array of records, or one record a line."
+        ) from None
+    for number, item in enumerate(items if isinstance(items, list) else [items], start=1):
         try:
             yield _record(item)
         except (ValueError, RecursionError) as error:
             yield Skipped(Cause.DAMAGED, f"{file.path}, record {number}: {error}. {_EXAMPLE}")
-
-
-def _values(text: str, file: CorpusFile) -> Iterator[Any]:
-    """Usually one, but `jq` and `cat` write them one after another."""
-    position = 0
-    while start := _NOT_SPACE.search(text, position):
-        try:
-            value, position = _DECODER.raw_decode(text, start.start())
-        except (ValueError, RecursionError) as error:
-            line = getattr(error, "lineno", 1)
-            raise MnmtError(
-                f"{file.path}, line {line}: malformed JSON ({_cause(error)})."
-            ) from None
-        yield value
 
 
 def _record(value: Any) -> KeyedRow:

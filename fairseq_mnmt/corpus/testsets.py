@@ -11,21 +11,24 @@ from itertools import combinations
 from pathlib import Path
 from typing import Literal
 
-from fairseq_mnmt.corpus.columns import TARGET, ColumnNames, warn_if_metadata
 from fairseq_mnmt.corpus.corpora import (
     Corpus,
+    Format,
     SharedFile,
+    format_of,
     in_order_of,
     read_side,
     read_units,
     side_by_side,
 )
 from fairseq_mnmt.corpus.discovery import find_corpora, find_monolingual
-from fairseq_mnmt.corpus.formats import Format, format_of
+from fairseq_mnmt.corpus.identifier import warn_if_metadata
 from fairseq_mnmt.corpus.records import (
     OTHER_LANGUAGES,
     SAMPLE_SIZE,
+    TARGET,
     Cause,
+    ColumnNames,
     CorpusFile,
     Row,
     Skipped,

@@ -31,11 +31,8 @@ _LOOK_FOR_LF = 2**20  # characters
 _MARKS = {BOM.encode(e): e for e in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8")}
 _MARKS |= {"<?xml".encode(e): e for e in ("utf-16-le", "utf-16-be")}
 _TERMINAL_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
-_BINARY_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a]")
-_LOOK_LIKE_TEXT = (b"%PDF-1.", b"%PDF-2.", b"{\\rtf")
-_ARCHIVES = {"tar", "7z", "rar", "zip", "gz", "bz2", "xz", "zst", "lz", "lz4", "cab", "Z"}
-# Crawled text has a stray control character here and there. Compressed data has one in twelve.
-_STRAY_ZEROS, _STRAY_CONTROLS, _STRAY_SHARE = 1, 8, 0.02
+# Crawled text has a stray zero byte. Compressed data has one in 256, and a tar's header hundreds.
+_STRAY_ZEROS, _STRAY_SHARE = 2, 0.001
 
 _COMPRESSED_SUFFIXES = (".gz", ".xz", ".bz2", ".zst", ".zstd", ".zip")
 _BZIP2_START = re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)")
@@ -67,16 +64,19 @@ def read_text(source: Path | BinaryIO, encoding: str | None = None) -> Iterator[
     head = next(chunks)
     encoding = next((e for mark, e in _MARKS.items() if head.startswith(mark)), encoding)
     encoding = codecs.lookup(encoding or "utf-8").name
-    if not encoding.startswith(("utf-16", "utf-32")):
-        _refuse_binary(head, name)
-    if not encoding.startswith("utf") and _is_utf_8(source, head):
-        encoding = "utf-8"
+    has_zeros = head.count(0) > _STRAY_ZEROS + _STRAY_SHARE * len(head)
+    if has_zeros and not encoding.startswith(("utf-16", "utf-32")):
+        raise MnmtError(
+            f"{name} is binary data, not text. If it is an archive, unpack it first. If it is "
+            "UTF-16 without a byte-order mark, give --encoding utf-16-le or utf-16-be."
+        )
     line = 1
     try:
-        for text in codecs.iterdecode(chain([head], chunks), encoding):
+        for text in _decode(chain([head], chunks), encoding):
             line += text.count("\n")
             yield text
     except UnicodeDecodeError as error:
+        encoding = "utf-8" if error.encoding == "utf-8" else encoding
         line += error.object[: error.start].decode(encoding, "replace").count("\n")
         raise MnmtError(
             f"{name}, line {line}: byte 0x{error.object[error.start]:02X} is not valid "
@@ -239,41 +239,32 @@ def _member(archive: zipfile.ZipFile, name: str, path: Path) -> Any:
         raise MnmtError(f"{path} cannot be opened ({error}). Unpack it first.") from None
 
 
-def _is_utf_8(source: Path | BinaryIO, head: bytes) -> bool:
+def _decode(chunks: Iterator[bytes], encoding: str) -> Iterator[str]:
     """Most legacy encodings accept any bytes, and would garble UTF-8 without a word.
 
-    A few bad bytes are damage, which is then reported with its line. A pipe shows only its head.
+    So the first chunk that is not ASCII decides between them, however late it comes.
     """
-    chunks = read_bytes(source) if isinstance(source, Path) and not is_pipe(source) else [head]
-    beyond_ascii = errors = 0
-    for text in codecs.iterdecode(chunks, "utf-8", "replace"):
-        beyond_ascii += len(text) - len(text.encode("ascii", "ignore"))
-        errors += text.count("\ufffd")
-    return beyond_ascii >= max(2 * errors, 1)
+    decoder, is_decided = codecs.getincrementaldecoder(encoding)(), encoding.startswith("utf")
+    for chunk in chunks:
+        if not is_decided and not chunk.isascii():
+            # A chunk that ends inside a line may end inside a character.
+            while not chunk.endswith(b"\n") and len(chunk) <= _CHUNK_BYTES:
+                if not (more := next(chunks, b"")):
+                    break
+                chunk += more
+            if _is_utf_8(chunk):
+                decoder = codecs.getincrementaldecoder("utf-8")()
+            is_decided = True
+        if text := decoder.decode(chunk):
+            yield text
+    yield decoder.decode(b"", final=True)
 
 
-def _refuse_binary(head: bytes, name: str) -> None:
-    """`head` is the start of a file that is not known to be UTF-16 or UTF-32."""
-    controls = len(_BINARY_CONTROL.findall(head))
-    if not controls and not head.startswith(_LOOK_LIKE_TEXT):
-        return  # Text may well begin as a format does: a bitmap's mark is the start of "BMW".
-    import filetype
-
-    allowed = _STRAY_SHARE * len(head)
-    is_noise = controls > _STRAY_CONTROLS + allowed and "\ufffd" in head.decode(errors="replace")
-    is_binary = is_noise or head.count(0) > _STRAY_ZEROS + allowed
-    kind = filetype.guess(head)
-    if kind and kind.extension in _ARCHIVES:
-        raise MnmtError(f"{name} is a {kind.extension} archive, not text. Unpack it first.")
-    if kind and (is_binary or not head[:4].isascii() or head.startswith(_LOOK_LIKE_TEXT)):
-        raise MnmtError(f"{name} is a {kind.extension.upper()} file ({kind.mime}), not text.")
-    if is_binary and (b"\0\n" in head or b"\n\0" in head):
-        raise MnmtError(
-            f"{name} is binary data, or UTF-16 without its byte-order mark. If it is text, give "
-            "--encoding utf-16-le or --encoding utf-16-be."
-        )
-    if is_binary:
-        raise MnmtError(f"{name} is binary data, not text.")
+def _is_utf_8(chunk: bytes) -> bool:
+    """A few bad bytes are damage, which is then reported with its line."""
+    text = chunk.decode("utf-8", "ignore")
+    good = len(text) - len(text.encode("ascii", "ignore"))
+    return good >= len(chunk.decode("utf-8", "replace")) - len(text)
 
 
 def _split(pieces: Iterator[str], limit: int | None) -> Iterator[list[str]]:

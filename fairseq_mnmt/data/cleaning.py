@@ -18,8 +18,12 @@ from typing import TextIO, cast
 
 import numpy as np
 
-from fairseq_mnmt.corpus.columns import warn_if_metadata
-from fairseq_mnmt.corpus.identifier import in_other_language, looks_swapped, looks_tokenised
+from fairseq_mnmt.corpus.identifier import (
+    in_other_language,
+    looks_swapped,
+    looks_tokenised,
+    warn_if_metadata,
+)
 from fairseq_mnmt.corpus.records import Cause, Row, Skipped
 from fairseq_mnmt.corpus.testsets import TestSet
 from fairseq_mnmt.corpus.text import excerpt

@@ -10,7 +10,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
-from fairseq_mnmt.corpus.columns import COLUMNS_HELP, Columns
+from fairseq_mnmt.corpus.records import COLUMNS_HELP, Columns
 from fairseq_mnmt.decoding.options import MODEL_HELP, Beam, EngineOptions, LengthPenalty
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.flags import (

@@ -67,7 +67,7 @@ def test_any_lines_survive(lines, end, encoding):
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
 def test_utf_16_without_a_mark_is_refused_until_it_is_named(encoding):
     lines = ["Доброе утро, Анна.", "Как дела?"]
-    with pytest.raises(MnmtError, match=f"give .*--encoding {encoding}"):
+    with pytest.raises(MnmtError, match=f"give --encoding.* {encoding}"):
         lines_of(as_lines(lines).encode(encoding))
     assert lines_of(as_lines(lines).encode(encoding), encoding) == lines
 
@@ -89,8 +89,10 @@ def test_a_named_encoding_does_not_garble_utf_8(tmp_path, ascii_lines):
         list(read_lines(path, "cp1252"))
 
 
-def test_a_named_encoding_does_not_garble_a_pipe_that_starts_as_utf_8():
-    assert lines_of("a\ngrün\n".encode(), "cp1252") == ["a", "grün"]
+@pytest.mark.parametrize("saved", ["utf-8", "cp1252"])
+def test_a_pipe_is_judged_by_its_first_text_beyond_ascii(saved):
+    lines = ["plain"] * 10 + ["grün", "süd"]
+    assert list(read_lines(Trickle(as_lines(lines).encode(saved)), "cp1252")) == lines
 
 
 @pytest.mark.parametrize("encoding", ["gb18030", "shift_jis", "iso2022_jp", "euc_jp"])

@@ -6,16 +6,16 @@ import json
 import random
 
 import pytest
-from corpus_files import ROWS, as_lines, parquet, read_pairs, workbook
+from corpus_files import ROWS, as_lines, parquet, read_pairs, workbook, write_files
 
-from fairseq_mnmt.corpus.columns import parse_columns
+from fairseq_mnmt.corpus.records import parse_columns
 from fairseq_mnmt.corpus.testsets import find_test_sets
 from fairseq_mnmt.errors import MnmtError
 
 
-def tsv(header, row):
+def tsv(header, row, size=None):
     """`row` is a pattern for each of ROWS. Both have | for a tab."""
-    rows = [row.format(n=n, en=en, de=de) for n, (en, de) in enumerate(ROWS)]
+    rows = [row.format(n=n, en=en, de=de) for n, (en, de) in enumerate(ROWS[:size])]
     return as_lines([header, *rows] if header else rows).replace("|", "\t")
 
 
@@ -23,14 +23,17 @@ def tsv(header, row):
     ("header", "row"),
     [
         ("", "http://a.org/{n}|http://b.org/{n}|{en}|{de}|0.{n}"),
+        ("", "doc_{n}|{en}|{de}|2024-01-0{n}"),
+        ("", "en_{n}|de_{n}|{en}|{de}"),
+        ("", "{en}|{de}|page.en|page.de|0.5"),
+        ("src_lang|source|target", "en|{en}|{de}"),
+        ("input|output", "{en}|{de}"),
+        ("Englisch (en)|en|Deutsch", "Eine Notiz {n}|{en}|{de}"),
+        ("lp|source|target|target_lang", "de-en|{de}|{en}|en"),
         ("", "{n}e-05|{en}|{de}"),
-        ("", "doc_{n}|{en}|news|{de}|2024-01-0{n}"),
-        ("", "en_{n}|de_{n}|{en}|{de}|1{n} May 2024"),
         ("", "en.wikipedia.org/{n}|de.wikipedia.org/{n}|{en}|{de}"),
         ("", "en|de-ch|{en}|{de}"),
         ("src_lang|tgt_lang|src|tgt", "en-ca|de-ch|{en}|{de}"),
-        ("en|de_title|target", "{en}|Ein Titel {n}|{de}"),
-        ("lp|English|Translation", "en-de|{en}|{de}"),
         ("Source EN-US|Target DE-DE", "{en}|{de}"),
         ("text|comment|translation", "{en}|Somebody checked row {n}.|{de}"),
         ("country|source|target|lp", "ch|{en}|{de}|en-de"),
@@ -41,8 +44,6 @@ def tsv(header, row):
         ("en_id|English|de_id|German", "1{n}|{en}|5{n}|{de}"),
         ("en_url|de_url|en_text|de_text", "x.org/{n}|y.org/{n}|{en}|{de}"),
         ("English|de_comment|German", "{en}|Sieht gut aus {n}|{de}"),
-        ("source|src|tgt", "parliament|{en}|{de}"),
-        ("source|text|translation", "parliament|{en}|{de}"),
         ("source|de|en|orig_lang", "The Daily {n}|{de}|{en}|fr"),
         ("stringID|sourceLang|targetLang|sourceString|targetString", "{n}|en|de_DE|{en}|{de}"),
         ("source|target|source_language|target_language", "{de}|{en}|German|English"),
@@ -52,11 +53,11 @@ def tsv(header, row):
         ("source|target|lang", "{en}|{de}|de"),
         ("sl|tl|source|target", "de|en|{de}|{en}"),
         ("sourcelang|targetlang|source|target", "de|en|{de}|{en}"),
-        ("source|target|original_language", "{en}|{de}|fr"),
     ],
 )
-def test_evident_columns(tmp_path, header, row):
-    assert read_pairs(tmp_path, {"t.tsv": tsv(header, row)}) == ROWS
+@pytest.mark.parametrize("size", [1, len(ROWS)])
+def test_the_layouts_of_the_rule(tmp_path, header, row, size):
+    assert read_pairs(tmp_path, {"t.tsv": tsv(header, row, size)}) == ROWS[:size]
 
 
 @pytest.mark.parametrize(
@@ -64,7 +65,7 @@ def test_evident_columns(tmp_path, header, row):
     [
         ("", "A remark on row {n}|{en}|{de}", "2,3"),
         ("source|src|tgt", "The Daily Post {n}|{en}|{de}", "en=src,de=TGT"),
-        ("source|target|reference", "{en}|Etwas anderes {n}|{de}", "de=reference"),
+        ("source|target|reference", "{en}|Etwas anderes {n}|{de}", "en=source,de=reference"),
         ("id|question|answer", "{n}|{de}|{en}", "de=2,en=answer"),
         ("en|de_old|de_new", "{en}|Etwas anderes {n}|{de}", "de=3"),
         ("en|de|de", "{en}|Etwas anderes {n}|{de}", "en=1,de=3"),
@@ -76,14 +77,30 @@ def test_evident_columns(tmp_path, header, row):
         ("English|Hochdeutsch", "{en}|{de}", "de=2"),
         ("source|target|lang", "{en}|{de}|en", "1,2"),
         ("", "{en}|{de}|speaker{n} spoke|DE", "1,2"),
+        ("", "doc_{n}|{en}|news|{de}", "2,4"),
+        ("", "{en}|{de}|1{n} May 2024", "1,2"),
+        ("", "de|en-de|{en}|{de}", "3,4"),
+        ("", "{en}|en-de|{de}|ch", "1,3"),
+        ("", "ch|ab|{en}|{de}", "3,4"),
+        ("", "fr|{en}|{de}", "2,3"),
+        ("English|Translation", "{en}|{de}", "1,2"),
+        ("en|de_title|target", "{en}|Ein Titel {n}|{de}", "1,3"),
+        ("en_raw|de_raw", "{en}|{de}", "1,2"),
+        ("sentence1|#|sentence2", "{en}|{n}|{de}", "1,3"),
+        ("source|src|tgt", "parliament|{en}|{de}", "2,3"),
+        ("source|text|translation", "parliament|{en}|{de}", "2,3"),
+        ("source|target|original_language", "{en}|{de}|fr", "1,2"),
+        ("source|target|tl", "{en}|{de}|fr", "1,2"),
+        ("source|target|country", "{en}|{de}|de", "1,2"),
         ("French|Spanish", "{en}|{de}", "1,2"),
     ],
 )
-def test_unclear_columns_are_shown_until_they_are_named(tmp_path, header, row, columns):
-    files = {"t.tsv": tsv(header, row)}
+@pytest.mark.parametrize("size", [1, len(ROWS)])
+def test_any_other_table_is_shown_until_its_columns_are_named(tmp_path, header, row, columns, size):
+    files = {"t.tsv": tsv(header, row, size)}
     with pytest.raises(MnmtError, match=r"(?s)t\.tsv .*Good morning, Anna.*--columns en=N,de=N"):
         read_pairs(tmp_path, files)
-    assert read_pairs(tmp_path, files, columns=columns) == ROWS
+    assert read_pairs(tmp_path, files, columns=columns) == ROWS[:size]
 
 
 @pytest.mark.parametrize(
@@ -135,23 +152,21 @@ def test_a_test_table_with_labelled_rows_gives_a_set_for_each_pair(tmp_path):
 def test_speakers_names_are_text_too(tmp_path):
     facts = ["ep-01\t3\tAnna Berg\tDE\tGreen Party", "ep-01\t4\tJean Petit\t\t"]
     table = as_lines(f"{en}\t{de}\t{fact}" for fact in facts for en, de in ROWS)
-    with pytest.raises(MnmtError, match=r"(?s)text in 3 of its columns.*Anna Berg.*--columns"):
+    with pytest.raises(MnmtError, match=r"(?s)text in 4 of its columns.*Anna Berg.*--columns"):
         read_pairs(tmp_path, {"t.en-de.tsv": table})
     assert read_pairs(tmp_path, {"t.en-de.tsv": table}, columns="1,2") == ROWS * 2
 
 
 @pytest.mark.parametrize("row", ["{n}|{en}", "de|{de}", "{en}|https://example.org/{n}"])
 def test_one_column_of_text_is_no_pair(tmp_path, row):
-    with pytest.raises(MnmtError, match=r"(?s)text in 1 of its columns.*Anna.*--columns"):
+    with pytest.raises(MnmtError, match=r"(?s)It begins:.*Anna.*--columns"):
         read_pairs(tmp_path, {"t.tsv": tsv("", row)})
 
 
-@pytest.mark.parametrize(
-    "first", [("No", "Nein"), ("Hi", "Hallo"), ("It is", "Es ist"), ("1", "1")]
-)
+@pytest.mark.parametrize("first", ["No|Nein", "Hi|Hallo", "It is|Es ist", "1|1", "Part 1|Teil 1"])
 def test_a_first_row_that_only_looks_like_codes_is_text(tmp_path, first):
-    files = {"t.tsv": tsv("|".join(first), "{en}|{de}")}
-    assert read_pairs(tmp_path, files) == [first, *ROWS]
+    files = {"t.tsv": tsv(first, "{en}|{de}")}
+    assert read_pairs(tmp_path, files) == [tuple(first.split("|")), *ROWS]
 
 
 @pytest.mark.parametrize("name", ["news_de_en.tsv", "German-English.tsv", "de-to-en.tsv"])
@@ -207,7 +222,9 @@ def test_a_damaged_row_costs_only_itself_but_stops_a_test_set(tmp_path, name, te
 def test_a_languages_key_may_first_occur_late(tmp_path):
     records = [{"en": "Yes", "fr": "Oui"}] * 1000 + [{"en": "No", "de": "Nein"}]
     files = {"t.jsonl": as_lines(json.dumps({"translation": record}) for record in records)}
-    assert read_pairs(tmp_path, files)[-1] == ("No", "Nein")
+    write_files(tmp_path, files)
+    sets = find_test_sets(str(tmp_path / "t"), ["en", "de", "fr"])
+    assert sets[0].segments == {"en": ["No"], "de": ["Nein"]}
 
 
 RECORDS = [{"id": n, "translation": {"de": de, "en": en}} for n, (en, de) in enumerate(ROWS)]
@@ -217,9 +234,7 @@ RECORDS = [{"id": n, "translation": {"de": de, "en": en}} for n, (en, de) in enu
     ("name", "write"),
     [
         ("t.json", lambda: json.dumps(RECORDS)),
-        ("t.json", lambda: json.dumps({"version": 1, "data": RECORDS}, indent=2)),
-        ("t.json", lambda: as_lines(json.dumps(record, indent=2) for record in RECORDS)),
-        ("t.json", lambda: json.dumps([["en", "de"], *ROWS])),
+        ("t.json", lambda: json.dumps(RECORDS, indent=2)),
         ("t.parquet", lambda: parquet(RECORDS)),
         ("t-00000-of-00001.parquet", lambda: parquet(RECORDS)),
         ("t.xlsx", lambda: workbook(text=[["Title"], [], ["English", "German"], *ROWS])),
@@ -236,6 +251,33 @@ RECORDS = [{"id": n, "translation": {"de": de, "en": en}} for n, (en, de) in enu
 )
 def test_other_formats_of_table(tmp_path, name, write):
     assert read_pairs(tmp_path, {name: write()}) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (json.dumps({"data": RECORDS}), "no text labelled en or de. It begins"),
+        (as_lines(json.dumps(record, indent=2) for record in RECORDS), "one record a line"),
+        (json.dumps([["en", "de"], *ROWS]), "record 1: this is not a JSON object"),
+    ],
+    ids=["wrapped", "joined", "arrays"],
+)
+def test_json_of_another_shape_is_refused(tmp_path, text, message):
+    with pytest.raises(MnmtError, match=message):
+        read_pairs(tmp_path, {"t.json": text})
+
+
+def test_a_glossary_may_list_languages(tmp_path):
+    table = "id,English,German\n1,French,Französisch\n2,German,Deutsch\n"
+    assert read_pairs(tmp_path, {"t.csv": table}) == [
+        ("French", "Französisch"),
+        ("German", "Deutsch"),
+    ]
+
+
+def test_two_columns_of_part_numbers_are_text(tmp_path):
+    rows = [(f"part{n}", f"Teil{n}") for n in range(3)]
+    assert read_pairs(tmp_path, {"t.tsv": as_lines(map("\t".join, rows))}) == rows
 
 
 def test_a_number_in_a_workbook_reads_as_it_was_typed(tmp_path):
@@ -298,4 +340,4 @@ def test_extra_columns_in_any_order_give_the_right_pairs_or_stop(tmp_path):
             assert "--columns" in str(error), files
             stopped += 1
         assert read_pairs(folder, files, columns=columns) == pairs, files
-    assert 0 < stopped < len(seeds) / 4
+    assert 0 < stopped < len(seeds) / 3

@@ -9,9 +9,8 @@ from xml.sax.saxutils import escape
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
-from fairseq_mnmt.corpus.columns import parse_columns
 from fairseq_mnmt.corpus.discovery import find_corpora
-from fairseq_mnmt.corpus.records import Skipped
+from fairseq_mnmt.corpus.records import Skipped, parse_columns
 from fairseq_mnmt.languages import Direction
 
 ROWS = [

@@ -6,9 +6,8 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from fairseq_mnmt.corpus.columns import ColumnNames
 from fairseq_mnmt.corpus.discovery import find_corpora
-from fairseq_mnmt.corpus.records import Skipped, intact
+from fairseq_mnmt.corpus.records import ColumnNames, Skipped, intact
 from fairseq_mnmt.corpus.text import excerpt, files_in
 from fairseq_mnmt.decoding.text.literals import Kind, Literal
 from fairseq_mnmt.decoding.text.words import Span, as_read, word_spans

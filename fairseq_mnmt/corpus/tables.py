@@ -80,7 +80,8 @@ class TableLayout:
         self._is_padded = all(len(row) > len(self.columns) for row in rows)
 
         given = self._given()
-        found = (given | self._named_for_languages(given)) or self._sides() or self._only_two()
+        found = given | self._named_for_languages(given)
+        found = self._with_side(found) or self._sides() or self._only_two()
         if len(found) < file.required:
             missing = " or ".join(code for code in file.languages if code not in found)
             raise self._unclear(f"has no text labelled {missing}")
@@ -150,6 +151,15 @@ class TableLayout:
         if len(self._file.languages) == len(sources) == 1 and sources[0].heading.is_text:
             return {self._file.languages[0]: sources[0]}  # A file for each language, as in FLORES+.
         return {}
+
+    def _with_side(self, found: dict[str, _TableColumn]) -> dict[str, _TableColumn]:
+        """A header may name one of each, as `English,Translation` does."""
+        for side, code in zip(SIDES, self._order or (), strict=False) if len(found) == 1 else ():
+            free = (c for c in self._holding(_Holds.TEXT) if c not in found.values())
+            rivals = [c for c in free if c.heading.side == side and not c.heading.language]
+            if code not in found and len(rivals) == 1 and self._file.required > 1:
+                return found | {code: rivals[0]}
+        return found
 
     def _only_two(self) -> dict[str, _TableColumn]:
         """4. The only two columns of text. Unknown names above them leave their order open."""

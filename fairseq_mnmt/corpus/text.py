@@ -64,6 +64,8 @@ def read_text(source: Path | BinaryIO, encoding: str | None = None) -> Iterator[
     head = next(chunks)
     encoding = next((e for mark, e in _MARKS.items() if head.startswith(mark)), encoding)
     encoding = codecs.lookup(encoding or "utf-8").name
+    if head.startswith((b"%PDF-1.", b"%PDF-2.", b"{\\rtf")):  # These may be all ASCII.
+        raise MnmtError(f"{name} is a PDF or RTF document, not text. Save it as plain text.")
     has_zeros = head.count(0) > _STRAY_ZEROS + _STRAY_SHARE * len(head)
     if has_zeros and not encoding.startswith(("utf-16", "utf-32")):
         raise MnmtError(

@@ -81,7 +81,8 @@ NOISE = random.Random(1).randbytes(2000)
     [
         (lambda: gzip.compress(tar(EN.encode() * 5000)), "unpack it first"),
         (lambda: b"7z\xbc\xaf\x27\x1c" + NOISE, "unpack it first"),
-        (lambda: b"%PDF-1.7\n" + NOISE, "is binary data"),
+        (lambda: b"%PDF-1.7\n" + NOISE, "is a PDF or RTF document"),
+        (lambda: rb"{\rtf1\ansi A dog.\par}", "is a PDF or RTF document"),
         (lambda: workbook(text=ROWS), "is an office document"),
         (lambda: b"version https://git-lfs.github.com/spec/v1\n", "Run: git lfs pull"),
         (lambda: NOISE, "is binary data"),

@@ -141,7 +141,9 @@ class _Merges:
             from tokenizers import Tokenizer
         from sacremoses import MosesPunctNormalizer  # Slow to import.
 
-        self._tokenizer = Tokenizer.from_str(json.dumps(state))
+        loaded = Tokenizer.from_str(json.dumps(state))
+        # From tokenizers 1.0, only a compiled one encodes.
+        self._tokenizer = loaded.compile() if hasattr(loaded, "compile") else loaded
         self.pieces = list(state["model"]["vocab"])
         self._between = _any_of(token["content"] for token in state["added_tokens"])
         # The two rules left out depend on the language. As for English, they would turn a French

@@ -9,6 +9,7 @@ from numbers import Real
 from pathlib import Path
 from typing import Annotated, Any
 
+from fairseq_mnmt.checkpoints.save_dir import checkpoint_of, checkpoints_in
 from fairseq_mnmt.corpus.corpora import paths_of, warn_if_no_table
 from fairseq_mnmt.corpus.inventory import Inventory, Prefixes, inventory_from_prefixes
 from fairseq_mnmt.corpus.records import COLUMNS_HELP, Columns, check_languages
@@ -162,13 +163,13 @@ def _named_pair(name: str, pairs: Sequence[Direction]) -> Direction:
 
 def _read_vocabulary(path: Path) -> tuple[Vocabulary, list[str]]:
     """With its languages as it spells them."""
-    if path.is_dir() and not any(path.glob("*.pt")):
+    if path.is_dir() and not checkpoints_in(path):
         store = Store(path)
         return store.vocabulary, [*{*store.languages, *store.vocabulary.added}]
     if path.is_dir() or path.suffix == ".pt" or zipfile.is_zipfile(path):
         from fairseq_mnmt.checkpoints.checkpoint import Checkpoint  # Imports torch.
 
-        card = Checkpoint.load(path).card
+        card = Checkpoint.load(checkpoint_of(path)).card
         return card.vocabulary, card.languages
     try:
         segmenter = Segmenter(path.read_bytes())

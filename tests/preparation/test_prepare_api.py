@@ -145,3 +145,22 @@ def test_what_is_printed_for_200_languages_stays_short(capsys, caplog, monkeypat
     report = Path("d/report.txt").read_text()
     assert all(f"  {code}: {code} a ." in report for code in codes[:-1])
     assert report.count(" 2 held out") == 199
+
+
+def test_a_folder_gives_its_vocabulary_though_it_holds_portuguese_text():
+    write_files(
+        Path(),
+        {
+            f"x.{code}": as_lines(x)
+            for code, x in zip(("en", "pt"), zip(*ROWS, strict=True), strict=True)
+        },
+    )
+    text = {"lang_pairs": "en-pt", "trainpref": "x"}
+    old = prepare(**text, hold_out=1, vocab_size=280, destdir="old")
+    assert list(old.destdir.glob("*.pt"))
+    assert prepare(**text, vocab_from="old", destdir="new").vocab_size == old.vocab_size
+
+
+def test_a_save_folder_gives_its_vocabulary(trained, demo_data):
+    data = prepare(**EN_DE, vocab_from=trained("mnmt_attn").parent)
+    assert (data.destdir / "vocab.model").read_bytes() == (demo_data / "vocab.model").read_bytes()

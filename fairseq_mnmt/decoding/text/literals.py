@@ -65,6 +65,7 @@ _IDENTIFIER = rf"""
     (?: {_FILE} (?: [ ]\(?[{_W}]++\)? ){{0,3}} \\{{1,2}} )*+ (?:{_FILE})?        # one on Windows
   | (?<![{_W}-]) --[A-Za-z][A-Za-z0-9_-]*+ (?: ={_REST_OF_URL} )?                # an option
   | (?<=[ (]) - (?: [a-z]{{1,4}} | [A-Z] ) (?![{_W}'’-])
+  | (?<![^\s(]) \p{{Sc}} (?= \s*+$ | [.,;:!?)](?!\d) | \s[^\d+−–-] )              # as in "3 Mio. €"
   | (?<![A-Za-z0-9+=]) [A-Za-z0-9+=]{{64,}}+ (?<!\d{{64}})                       # a key or a hash
   | (?<![{_W}_] | [{_W}_][./-]) (?=[{_W}_]) (?:
         (?!\d\d?\.) [{_W}_]++ (?: [./-][{_W}_]++ )*                              # a domain or file,
@@ -84,7 +85,7 @@ _LITERAL = regex.compile(
 )
 # Most sentences have none of these, and this is far quicker.
 _IN_EVERY_LITERAL = regex.compile(
-    r"[%$#{<&@\\`:/_~\[\p{N}\u20e3\p{Extended_Pictographic}\p{So}]|\.\w|\B-|[A-Za-z+=]{64}"
+    r"[%#{<&@\\`:/_~\[\p{N}\p{Sc}\u20e3\p{Extended_Pictographic}\p{So}]|\.\w|\B-|[A-Za-z+=]{64}"
 )
 _TAG_NAME = regex.compile(r"</?([\w:.-]*)")
 _FILLED_IN_TURN = regex.compile(rf"% {_PRINTF} | \{{ (?:[:!][^{{}}]*)? \}}", regex.VERBOSE)

@@ -24,12 +24,13 @@ _CURRENCY = r"""
 _MEASURE = r"""
     [kdcmµμn]?m[²³]? | [kmµμ]?g | [hdcm][lL] | [kMGT]i?B | [kMG]b(?:it|ps)? | [kMG]?Hz | [hkM]Pa
   | [kMG]Wh? | Wh | [km]V | mAh? | kcal | kJ | Nm | dB | [mµμn]s | min | mph | rpm | fps | ppm | psi
-  | px | pt | dpi | ft | yd | lbs? | oz | ha | (?<!\d)s | [hltLVW](?!-)
+  | px | pt | dpi | ft | yd | lbs? | oz | ha | [kM]?Ω | [µμnp]F | mW
+  | (?<!\d)s | [hltLVW](?!-)
 """
 _UNIT = rf"""
     [%‰٪％] | {_SPACE}?
     (?: [%‰٪％℃℉′″] | °{_SPACE}?[CF] | ° | {_CURRENCY} | [ap]\.m\. | [ap]m | [AP]M
-      | -?(?:{_MEASURE}) )
+      | [-/]?(?:{_MEASURE}) )
     (?: /(?:{_MEASURE}) )? (?! (?<=[%$])[{{(%@_] | [\p{{Latin}}\d] | ['’]\p{{Latin}} )
 """
 # Also a time, a date, and a code with a few letters, such as A4 or 4th.
@@ -38,9 +39,10 @@ _AMOUNT = rf"""
     (?: (?<!\p{{Latin}}) (?:{_CURRENCY}) {_SPACE}? {_SIGN}? | \p{{Sc}} | %(?=\d\d)
       | (?<![\p{{Latin}}\d]) [A-Za-z]{{1,3}} | (?<!\S)\. )?
     (?: \d{{1,3}} (?: {_SPACE}\d{{3}}(?!\d) )++ | {_DIGIT}++ )
-    (?: (?: [.,:/⁄'’°٫٬\u00a0\u202f] | [eE][-+] | [A-Za-z]{{1,3}} | [ ](?=\d/\d|[¼-¾]) )
+    (?: (?: [.,:/⁄'’°٫٬^\u00a0\u202f] | [eE][-+] | [A-Za-z]{{1,3}} | [ ](?=\d/\d|[¼-¾]) )
         {_DIGIT}++ )*+
-    (?: (?:[.,][-–])? (?:{_UNIT}) | [A-Za-z]{{1,3}}(?!\p{{Latin}}) | ° )?
+    (?: (?:[.,][-–])? (?:{_UNIT}) | [A-Za-z]{{1,3}}(?!\p{{Latin}}) | °
+      | \+(?![\w+]) | (?<=\d['’]\d\d?)["”] )?
 """
 NUMBER = rf"""
     {_AMOUNT} (?: (?: [-–—~×] | {_SPACE}[-–×]{_SPACE} ) {_AMOUNT} )*+

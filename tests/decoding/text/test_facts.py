@@ -20,6 +20,8 @@ ENGLISH = "The child cleaned the old chair."
         ("−3,5 °C", "−3.5 °C"),
         ("2,5–3,5 kg", "2.5–3.5 kg"),
         ("2.", "2nd"),
+        ("3,50/kg", "3.50/kg"),
+        *((x, x) for x in ("€", "18+", "10^6", "5'11\"", "47 kΩ", "3 µF")),
         *((x, x) for x in ("100 €, 200 €; 300 €", "„Γεια σου, κόσμε!“")),
         *((x, x) for x in ("50 %", "1:02:35", "24.12.2020", "192.168.100.200", "𑽑𑽒")),
         *((x, x) for x in ("#sommer", "@sam_k", "/etc/hosts", r"C:\Temp\neu.txt", "example.org")),

@@ -204,7 +204,7 @@ def peers(shop: Workshop, repeats: int) -> None:
     compare(f"Peers' time to BLEU {GOAL}", "seconds", racers, 1)
 
     ensure_export(shop)
-    sides = {"an export with a shortlist": partial(decode_ours, shop, EXPORT)}
+    sides = {"an int8 export": partial(decode_ours, shop, EXPORT)}
     sides |= {peer.name: peer.decode for peer in others}
     contestants = {name: partial(reading, shop, decode, 5) for name, decode in sides.items()}
     compare("Peers decoding 1,000 lines at beam 5", "seconds", contestants, repeats)

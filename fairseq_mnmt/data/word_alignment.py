@@ -4,22 +4,32 @@ It works on pieces, so it needs no spaces between words. eflomal needs a compile
 sil-thot on Arm Linux; its fast_align also took over twenty times as long as this.
 """
 
-from collections.abc import Sequence
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
+import regex
 
 from fairseq_mnmt.data.store import Bitext, IdColumn
-from fairseq_mnmt.data.vocabulary import EOS, PAD
+from fairseq_mnmt.data.vocabulary import EOS, PAD, SPECIAL_PIECES
 
 _ROUNDS = 4
 _TENSION = 4.0  # how fast the prior falls away from the diagonal
 _UNALIGNED = 0.15  # the prior for a link to EOS, which stands for no piece at all
 _LONGEST = 256  # pieces in a line
 _MOST_LINES = 100_000
-_LEAST_CELLS, _MOST_CELLS, _CELLS_IN_ALL = 500_000, 2**22, 40_000_000
+_LEAST_CELLS, MOST_CELLS, _CELLS_IN_ALL = 500_000, 2**22, 40_000_000
 _MAIN_LINKS = 4
 _LEAST_COUNT = 0.05
+
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Line_Break=SA}\p{Tibetan}]"
+# Practical spellings write sounds with apostrophes and the plus sign, anywhere in a word.
+IN_WORD = rf"[[\p{{L}}\p{{M}}\p{{N}}\u200c\u200d'’´`+]--{UNSPACED}]"
+# Initials and punctuation marks are words too, and so is each character of an unspaced script.
+WORD = regex.compile(rf"(?V1)(?:\p{{Lu}}\.){{2,}}|{IN_WORD}+|\.+|(?=\S)\X")
 
 
 class Links(NamedTuple):
@@ -34,44 +44,76 @@ class Links(NamedTuple):
         return Links(self.target, self.source, self.counts)
 
 
-def align(bitext: Bitext, cells: int, seed: int) -> Links:
-    """Align a sample of lines both ways, and average the two.
+class Alignment:
+    """The cells of some lines. A cell is a source token with a target token of the same line.
 
-    A cell is a source position with a target position. Their number sets the time and the memory.
+    Their number sets the time and the memory. Where there are two of a thing, the source's is
+    first. Tokens are numbered through all the lines, and each line ends with EOS.
     """
-    lines = _sample(bitext, min(cells, _MOST_CELLS), seed)
+
+    def __init__(self, bitext: Bitext, lines: np.ndarray) -> None:
+        (source, source_places), (target, target_places) = (_tokens(x, lines) for x in bitext)
+        in_source, in_target = _cells(*(side.lengths(lines) for side in bitext))
+
+        # With each pair of pieces' cells side by side, a sum over them needs no scattering. A
+        # cell's number rides in the low bits, since numpy sorts much faster than it argsorts.
+        base, bits = int(target.max()) + 1, len(in_source).bit_length()
+        keys = source[in_source] * base + target[in_target]
+        keys = np.sort(keys << bits | np.arange(len(keys)))
+        order, keys = keys & (2**bits - 1), keys >> bits
+        self.ids = source, target  # of each token
+        self.tokens = in_source, in_target = in_source[order], in_target[order]  # of each cell
+        self.starts = np.flatnonzero(np.diff(keys, prepend=-1))  # each pair of pieces' first cell
+        self.sizes = np.diff(self.starts, append=len(keys))
+        self.pieces = np.divmod(keys[self.starts], base)
+        self.is_unaligned = (self.pieces[0] == EOS) | (self.pieces[1] == EOS)
+        self.prior = np.exp(-_TENSION * np.abs(source_places[in_source] - target_places[in_target]))
+        self.prior[self.is_unaligned.repeat(self.sizes)] = _UNALIGNED
+
+    def shares(self, side: int, smoothing: float = 0.0) -> np.ndarray:
+        """For each cell, the chance that its token on this side gave its other token.
+
+        `smoothing` keeps a rare piece from claiming all the rest of its lines (Moore 2004).
+        """
+        given, explained = self.pieces[side], self.tokens[1 - side]
+        chances = np.ones(len(self.starts), np.float32)
+        for _ in range(_ROUNDS):
+            weights = chances.repeat(self.sizes) * self.prior
+            weights /= np.bincount(explained, weights).astype(np.float32)[explained]
+            counts = self.counts(weights)
+            chances = (counts / (np.bincount(given, counts) + smoothing)[given]).astype(np.float32)
+        return weights
+
+    def counts(self, shares: np.ndarray) -> np.ndarray:
+        """The sum for each pair of pieces."""
+        return np.add.reduceat(shares, self.starts)
+
+
+def align(bitext: Bitext, cells: int, seed: int) -> Links:
+    """Align a sample of lines that has so many cells both ways, and average the two."""
+    lines = sample_lines(bitext, min(cells, MOST_CELLS), seed)
     if not len(lines):
         return Links(lines, lines, np.zeros(0))
-    (source, source_places), (target, target_places) = (_tokens(side, lines) for side in bitext)
-    in_source, in_target = _cells(*(side.lengths(lines) for side in bitext))
+    found = Alignment(bitext, lines)
+    counts = (found.counts(found.shares(0)) + found.counts(found.shares(1))) / 2
+    kept = ~found.is_unaligned & (counts >= _LEAST_COUNT)
+    return Links(found.pieces[0][kept], found.pieces[1][kept], counts[kept])
 
-    # With each pair of pieces' cells side by side, a sum over them needs no scattering. A cell's
-    # number rides in the low bits, since numpy sorts several times faster than it argsorts.
-    base, bits = int(target.max()) + 1, len(in_source).bit_length()
-    keys = source[in_source] * base + target[in_target]
-    keys = np.sort(keys << bits | np.arange(len(keys)))
-    order, keys = keys & (2**bits - 1), keys >> bits
-    in_source, in_target = in_source[order], in_target[order]
-    starts = np.flatnonzero(np.diff(keys, prepend=-1))
-    pieces = np.divmod(keys[starts], base)
-    is_unaligned = (pieces[0] == EOS) | (pieces[1] == EOS)
 
-    sizes = np.diff(starts, append=len(keys))
-    prior = np.exp(-_TENSION * np.abs(source_places[in_source] - target_places[in_target]))
-    prior[is_unaligned.repeat(sizes)] = _UNALIGNED
+def numbered(lines: Iterable[Iterable[str]]) -> tuple[IdColumn, list[str]]:
+    """Lines of words as a column to align, and the word that each id stands for."""
+    ids = defaultdict[str, int](count(len(SPECIAL_PIECES)).__next__)
+    return IdColumn.of([list(map(ids.__getitem__, x)) for x in lines]), [*SPECIAL_PIECES, *ids]
 
-    def expected_counts(given: np.ndarray, explained: np.ndarray) -> np.ndarray:
-        chances = np.ones(len(starts), np.float32)
-        for _ in range(_ROUNDS):
-            weights = chances.repeat(sizes) * prior
-            weights /= np.bincount(explained, weights).astype(np.float32)[explained]
-            counts = np.add.reduceat(weights, starts)
-            chances = (counts / np.bincount(given, counts)[given]).astype(np.float32)
-        return counts
 
-    counts = (expected_counts(pieces[0], in_target) + expected_counts(pieces[1], in_source)) / 2
-    kept = ~is_unaligned & (counts >= _LEAST_COUNT)
-    return Links(pieces[0][kept], pieces[1][kept], counts[kept])
+def in_parts(bitext: Bitext, cells: int) -> list[np.ndarray]:
+    """All the lines, in even parts of at most about so many cells."""
+    lines = np.arange(len(bitext.source))
+    total = np.cumsum(bitext.source.lengths(lines) * bitext.target.lengths(lines))
+    if not len(lines):
+        return []
+    parts = (total - 1) * math.ceil(total[-1] / cells) // total[-1]
+    return np.split(lines, np.flatnonzero(np.diff(parts)) + 1)
 
 
 def cells_for_each(pairs: int) -> int:
@@ -90,9 +132,9 @@ def main_links(found: Sequence[Links], most: int = _MAIN_LINKS) -> Links:
     return Links(source[main], target[main], counts[main])
 
 
-def _sample(bitext: Bitext, cells: int, seed: int) -> np.ndarray:
-    count = len(bitext.source)
-    lines = np.random.default_rng(seed).choice(count, min(count, _MOST_LINES), replace=False)
+def sample_lines(bitext: Bitext, cells: int, seed: int) -> np.ndarray:
+    total = len(bitext.source)
+    lines = np.random.default_rng(seed).choice(total, min(total, _MOST_LINES), replace=False)
     source, target = (side.lengths(lines) for side in bitext)
     fits = np.maximum(source, target) <= _LONGEST
     return np.sort(lines[fits & (np.cumsum(source * target * fits) <= cells)])

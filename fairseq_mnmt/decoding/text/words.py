@@ -9,16 +9,16 @@ from enum import Enum, auto
 import regex
 
 from fairseq_mnmt.data.vocabulary import UNK, Segmenter
+from fairseq_mnmt.data.word_alignment import UNSPACED
 from fairseq_mnmt.languages import standard_code
 
 Span = tuple[int, int]  # the start and the end of a slice
 
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Line_Break=SA}\p{Tibetan}]"
-IN_SPACED_WORD = rf"[[\p{{L}}\p{{M}}\p{{N}}\u200c\u200d]--{_UNSPACED}]"
+IN_SPACED_WORD = rf"[[\p{{L}}\p{{M}}\p{{N}}\u200c\u200d]--{UNSPACED}]"
 
 _WORD = regex.compile(rf"(?V1){IN_SPACED_WORD}+|(?=\S)\X")
 is_in_spaced_word = regex.compile(f"(?V1){IN_SPACED_WORD}").match
-is_unspaced = regex.compile(rf"{_UNSPACED}|[\u3001-\u303f\uff01-\uff65]").match
+is_unspaced = regex.compile(rf"{UNSPACED}|[\u3001-\u303f\uff01-\uff65]").match
 is_stop = regex.compile(r"\p{Sentence_Terminal}").fullmatch
 has_letter = regex.compile(r"\p{L}").search
 

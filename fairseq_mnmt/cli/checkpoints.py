@@ -1,18 +1,22 @@
-"""The commands that make one model from others: import, average, add-language and export."""
+"""The commands that make a model without training: import, average, export and the like."""
 
 import shlex
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
 from fairseq_mnmt.checkpoints.save_dir import checkpoint_of
+from fairseq_mnmt.corpus.discovery import find_corpora
+from fairseq_mnmt.corpus.records import COLUMNS_HELP, parse_columns
 from fairseq_mnmt.corpus.text import read_lines
 from fairseq_mnmt.data.preparation import read_parallel
+from fairseq_mnmt.data.store import Store
 from fairseq_mnmt.data.subwords import MAX_SIZE, MIN_SIZE, train_segmenter
 from fairseq_mnmt.decoding.options import CTRANSLATE2, TORCH
 from fairseq_mnmt.errors import MnmtError, listed, needing
-from fairseq_mnmt.files import new_file
+from fairseq_mnmt.files import new_file, new_folder
 from fairseq_mnmt.flags import REQUIRED, Names, Paths, Prefix, as_repeated, flag
 from fairseq_mnmt.languages import Direction, parse_code, parse_directions, resolve_language
 
@@ -137,6 +141,7 @@ class ExportOptions:
 def run_export(options: ExportOptions) -> None:
     # Imported here, so that --help need not wait for torch.
     from fairseq_mnmt.decoding.checkpoint_models import ENSEMBLE, CheckpointModel
+    from fairseq_mnmt.decoding.dictionary import is_dictionary
     from fairseq_mnmt.decoding.exporting import export, export_for_transformers
     from fairseq_mnmt.decoding.translator import Translator, is_export
 
@@ -147,6 +152,11 @@ def run_export(options: ExportOptions) -> None:
         raise MnmtError("--int8 is for CTranslate2. Leave it out.")
     if is_export(options.model):
         raise MnmtError(f"{options.model} is an export already. Name the checkpoint it came from.")
+    if is_dictionary(Path(options.model)):
+        raise MnmtError(
+            f"{options.model} is a dictionary, which runs as it is. "
+            "`mnmt dictionary --destdir` writes its tables."
+        )
     model = Translator.load(options.model, engine=TORCH, device="cpu").model
     assert isinstance(model, CheckpointModel)
     if model.obstacle:
@@ -161,3 +171,33 @@ def run_export(options: ExportOptions) -> None:
         groups = export_for_transformers(model, directions, options.destdir)
     for direction, name in sorted((x, name) for name, served in groups.items() for x in served):
         print(f"{direction}\t{options.destdir / name}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DictionaryOptions:
+    data: Path = flag(REQUIRED, "a folder made by `mnmt prepare`", names="DATA")
+    output: Path = flag(REQUIRED, "the dictionary to write", "FILE")
+    destdir: Path | None = flag(None, "also write a table for each direction here", "DIR")
+    glossary: Prefix | None = flag(None, "terms to add, in a corpus format", "FILE")
+    encoding: str | None = flag(None, "of a glossary that is not Unicode, such as cp1252")
+    columns: str | None = flag(None, COLUMNS_HELP)
+
+
+def run_dictionary(options: DictionaryOptions) -> None:
+    from fairseq_mnmt.decoding.dictionary import write_dictionary
+
+    store, glossary, columns = Store(options.data), [], parse_columns(options.columns)
+    if options.glossary is not None:
+        found = find_corpora(options.glossary, store.languages, options.encoding, None, columns)
+        glossary = found.all()
+    elif options.encoding or columns:
+        raise MnmtError("--encoding and --columns need --glossary.")
+    tables = new_folder(options.destdir) if options.destdir else nullcontext()
+    with new_file(options.output), tables as folder:
+        dictionary = write_dictionary(store, glossary, options.output)
+        if folder:
+            dictionary.write_tables(folder)
+    for direction, entries in sorted(dictionary.entries.items()):
+        terms = len(dictionary.terms[direction])
+        print(f"{direction}: {len(entries):,} entries" + f", {terms:,} terms" * bool(glossary))
+    print(f"dictionary: {options.output}")

@@ -107,13 +107,19 @@ def _lines(table: StoredTable) -> int:
 
 
 def _print_model(path: Path, page: _Page) -> None:
+    from fairseq_mnmt.decoding.dictionary import DictionaryModel
     from fairseq_mnmt.decoding.translator import Translator, is_export, is_model
 
     if path.is_dir() and not is_model(path):
         raise MnmtError(f"{path} is neither a model nor a folder made by `mnmt prepare`.")
     model = Translator.load(path, device="cpu").model
     facts = _model_facts(summary := model.summary, page)
-    if not is_export(path):  # An export does without torch.
+    if isinstance(model, DictionaryModel):
+        facts = {name: facts[name] for name in ("architecture", "languages", "supervised")}
+        others = sum(len(hops) > 1 for hops in model.dictionary.routes.values())
+        facts["zero-shot"] = f"{others:,} directions, through other languages"
+        facts["entries"] = f"{summary.parameters:,}"
+    elif not is_export(path):  # An export does without torch.
         from fairseq_mnmt.decoding.checkpoint_models import Ensemble
 
         networks = model.networks(min(model.directions)) if isinstance(model, Ensemble) else ()

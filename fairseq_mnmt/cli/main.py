@@ -16,6 +16,7 @@ from fairseq_mnmt.flags import add_flags, from_keywords
 COMMANDS = {
     "demo": "prepare, train and evaluate a model on the built-in corpus",
     "prepare": "turn parallel text into a vocabulary and a data folder",
+    "dictionary": "learn a dictionary that translates, from a data folder, in seconds",
     "translate": "translate files or standard input",
     "evaluate": "score one or several models in every direction, and write a report",
     "score": "score any system's output against references",
@@ -35,6 +36,7 @@ COMMANDS = {
 _MODULES = {
     "add-language": "checkpoints",
     "average": "checkpoints",
+    "dictionary": "checkpoints",
     "export": "checkpoints",
     "import": "checkpoints",
     "vectors": "info",

@@ -20,6 +20,7 @@ class Model(ABC):
 
     # A direction that the model lacks goes through this language.
     default_pivot: str | None = None
+    is_network = True  # A dictionary gives no probabilities, and reads any case.
 
     def __init__(self, card: ModelCard, directions: Iterable[Direction], engine: Engine) -> None:
         self.card = card

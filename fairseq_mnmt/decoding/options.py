@@ -11,7 +11,7 @@ AUTO, CTRANSLATE2, TORCH = ENGINES = ("auto", "ctranslate2", "torch")
 FLOAT32, FLOAT16, BFLOAT16 = PRECISIONS = ("float32", "float16", "bfloat16")
 MODEL_HELP = (
     "a checkpoint, a --save-dir, an export, a folder of one-direction checkpoints, "
-    "or an ensemble such as a.pt:b.pt"
+    "a dictionary, or an ensemble such as a.pt:b.pt"
 )
 
 # An export has positions for this many pieces, on either side.

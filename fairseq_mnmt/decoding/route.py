@@ -96,6 +96,8 @@ class Route:
         first_line: int = 1,
     ) -> list[Translation]:
         """Each target, with its score as a translation of its source."""
+        if not self.model.is_network:
+            raise MnmtError("A dictionary gives no probabilities. Score with a trained model.")
         first, *later = self.hops
         if later:
             raise MnmtError(

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fairseq_mnmt.checkpoints.save_dir import checkpoints_in
+from fairseq_mnmt.decoding.dictionary import DictionaryModel, is_dictionary
 from fairseq_mnmt.decoding.engine import Engine
 from fairseq_mnmt.decoding.export import MANIFEST, Export
 from fairseq_mnmt.decoding.model import Model
@@ -48,9 +49,9 @@ class Translator:
     @classmethod
     @keywords_from(EngineOptions)
     def load(cls, path: ModelPath, **keywords: Any) -> "Translator":
-        """Open a checkpoint, an export or a folder of checkpoints. A list makes an ensemble.
+        """Open a checkpoint, an export, a folder of checkpoints or a dictionary.
 
-        The keywords are the engine's flags in `mnmt translate`.
+        A list makes an ensemble. The keywords are the engine's flags in `mnmt translate`.
         """
         with reporting_os_errors():
             return cls(_open(_members(path), from_keywords(EngineOptions, keywords)))
@@ -77,7 +78,7 @@ class Translator:
 
     @property
     def engine_name(self) -> str:
-        """One of "ctranslate2", "ctranslate2-int8" and "torch"."""
+        """One of "ctranslate2", "ctranslate2-int8", "torch" and "dictionary"."""
         return self.model.engine.name
 
     def can_translate(self, direction: Direction | tuple[str, str]) -> bool:
@@ -219,6 +220,10 @@ def is_export(path: PathLike) -> bool:
 
 
 def _open(members: Sequence[Path], options: EngineOptions) -> Model:
+    if dictionary := next(filter(is_dictionary, members), None):
+        if len(members) > 1:
+            raise MnmtError(f"{dictionary} is a dictionary, which cannot join an ensemble.")
+        return DictionaryModel(dictionary)
     engine = Engine.of(options, for_export=all(map(is_export, members)))
     if len(members) == 1 and is_export(members[0]):
         return Export(members[0], engine)

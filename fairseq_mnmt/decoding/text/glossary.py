@@ -27,7 +27,7 @@ class Glossary:
         self._entries: dict[_Words, dict[_Words, str]] = {}
         for source, target in entries:
             source, target = as_read(source).strip(), _one_line(target)
-            words = _words(source, word_spans(source))
+            words = spelling(source)
             known = self._entries.setdefault(_folded(words), {}).setdefault(words, target)
             if known != target:
                 term, first, second = (excerpt(text, 80) for text in (source, known, target))
@@ -95,6 +95,11 @@ def _read(
             f"warning: {path} has {incomplete:,} entries with no usable {direction} pair"
         )
     return entries
+
+
+def spelling(term: str) -> _Words:
+    """A glossary has one translation for all the terms that have the same one."""
+    return _words(text := as_read(term), word_spans(text))
 
 
 def _one_line(term: str) -> str:

@@ -41,7 +41,8 @@ def translate_text(
     direction = Direction(route.hops[0].source, route.hops[-1].target)
     with route.decoder(route.hops[0], search.sampling) as decoder:
         segmenter = decoder.source
-    recaser, unread = Recaser(segmenter, direction.source), unread_words(segmenter)
+    recaser = Recaser(segmenter, direction.source) if route.model.is_network else None
+    unread = unread_words(segmenter)
     sentences, numbers, gaps = [], [], []
     for number, line in zip(line_numbers, lines, strict=True):
         excerpts = split_line(line, find_literals(line, direction.source, unread), direction.source)

@@ -50,12 +50,16 @@ class Sentence:
 
     @classmethod
     def of(
-        cls, excerpt: Excerpt, direction: Direction, recaser: Recaser, glossary: Glossary | None
+        cls,
+        excerpt: Excerpt,
+        direction: Direction,
+        recaser: Recaser | None,
+        glossary: Glossary | None,
     ) -> "Sentence":
         written = between(*excerpt)
         stretches, accelerator = _without_accelerator(list(map(as_read, written)))
         case = case_of(" ".join(stretches))
-        if case != Casing.ORDINARY:
+        if recaser and case != Casing.ORDINARY:
             stretches = recaser.recase(stretches)
         text, literals = stretches[0].lstrip(), []
         for literal, stretch in zip(excerpt.literals, stretches[1:], strict=True):
@@ -63,7 +67,7 @@ class Sentence:
             text += literal.text + stretch
         literals = with_target_numbers(text, literals, direction)
         if glossary:
-            literals = _with_terms(literals, glossary.find(text, any_case=case != Casing.ORDINARY))
+            literals = with_terms(literals, glossary.find(text, any_case=case != Casing.ORDINARY))
         escapes = escaped_letters(" ".join(written))
         return cls(text.rstrip(), literals, case == Casing.CAPITALS, accelerator, escapes)
 
@@ -198,7 +202,7 @@ def _without_unit(number: Literal, term: Literal) -> Literal | None:
     return number._replace(end=term.start - 1, text=rest[:-1])
 
 
-def _with_terms(literals: Sequence[Literal], terms: Iterable[Literal]) -> list[Literal]:
+def with_terms(literals: Sequence[Literal], terms: Iterable[Literal]) -> list[Literal]:
     """A term may hold whole numbers and names, as "Windows 11" does. Other literals win over it."""
     kept = list(literals)
     for term in terms:

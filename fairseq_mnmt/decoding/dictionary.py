@@ -1,0 +1,315 @@
+"""A dictionary as a system: it translates phrase by phrase, in the source's order."""
+
+import base64
+import csv
+import logging
+import time
+from bisect import bisect
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import permutations, takewhile
+from pathlib import Path
+
+import regex
+
+from fairseq_mnmt.corpus.corpora import Corpus
+from fairseq_mnmt.corpus.records import Skipped, intact
+from fairseq_mnmt.data.card import ModelCard, ModelSummary
+from fairseq_mnmt.data.phrases import STEM, folded, is_word, learn_phrases
+from fairseq_mnmt.data.store import Store
+from fairseq_mnmt.data.subwords import is_lossless, train_segmenter
+from fairseq_mnmt.data.vocabulary import EOS, Segmenter, Vocabulary
+from fairseq_mnmt.data.word_alignment import WORD
+from fairseq_mnmt.decoding.devices import CPU
+from fairseq_mnmt.decoding.engine import Engine
+from fairseq_mnmt.decoding.model import Model
+from fairseq_mnmt.decoding.options import FLOAT32, OutputLimits, Search
+from fairseq_mnmt.decoding.search import BATCH_PIECES, Decoder, Hypothesis, Pair, SearchBatch
+from fairseq_mnmt.decoding.text.glossary import Glossary, spelling
+from fairseq_mnmt.decoding.text.literals import find_literals
+from fairseq_mnmt.decoding.text.masking import with_terms
+from fairseq_mnmt.decoding.text.words import in_capitals, is_stop, is_unspaced
+from fairseq_mnmt.errors import MnmtError, listed
+from fairseq_mnmt.flags import flags_of, names_of
+from fairseq_mnmt.languages import Direction, languages_of
+from fairseq_mnmt.stored import DamagedError, checksum, read_json, write_json
+
+logger = logging.getLogger(__name__)
+
+Entries = dict[str, dict[str, str]]  # By direction, the translation of each word or phrase.
+
+_REMEDY = "Copy it again, or make it again with `mnmt dictionary`."
+_STEM_SHARE = 0.6  # An unknown word that starts with this much of a known one is a form of it.
+_OWN_PIECES = 8000
+_UNSAID = -3.0  # the log-probability of a piece that a translation lacks
+_QUOTES = "'’´`+"
+_TAKES_NO_SPACE = regex.compile(
+    r"[\p{Ps}\p{Pi}\u3001-\u303f\uff01-\uff65].|.[\p{Term}\p{Pe}\p{Pf}\u3001-\u303f]"
+).fullmatch
+
+
+@dataclass
+class Dictionary:
+    """Plain values, so that any stored file can hold one."""
+
+    entries: Entries
+    terms: Entries = field(default_factory=dict)  # the user's, which win
+
+    @classmethod
+    def learn(cls, store: Store, glossary: Sequence[Corpus] = ()) -> "Dictionary":
+        """Of each pair, both ways."""
+        pairs = sorted({min(each, each.reverse) for each in store.directions})
+        dictionary = cls({}, _read_terms(glossary, pairs))
+        for pair in pairs:
+            logger.info(f"{pair}: aligning words")
+            names = map(str, (pair, pair.reverse))
+            dictionary.entries.update(zip(names, learn_phrases(store, pair), strict=True))
+        return dictionary
+
+    @cached_property
+    def routes(self) -> dict[Direction, list[Direction]]:
+        """The fewest hops between two languages, through those that most pairs have."""
+        hops = list(map(Direction.parse, self.entries))
+        pairs = Counter(hop.source for hop in hops)
+        onward = defaultdict(list)
+        for hop in sorted(hops, key=lambda hop: (-pairs[hop.target], hop)):
+            onward[hop.source].append(hop)
+        routes: dict[Direction, list[Direction]] = {Direction(x, x): [] for x in pairs}
+        for known in (waiting := list(routes)):
+            for hop in onward[known.target]:
+                if (longer := Direction(known.source, hop.target)) not in routes:
+                    routes[longer] = [*routes[known], hop]
+                    waiting.append(longer)
+        return routes
+
+    def translate(self, text: str, direction: Direction) -> str:
+        opening = text[:1] * text[:1].islower()  # A noun on the way may start with a capital.
+        for hop in self.routes[direction]:
+            if hop not in self._hops:
+                self._hops[hop] = _Hop(hop, self.entries[str(hop)], self.terms.get(str(hop), {}))
+            text = self._hops[hop].translate(text, opening)
+        return text
+
+    @cached_property
+    def _hops(self) -> dict[Direction, "_Hop"]:
+        return {}
+
+    def write_tables(self, folder: Path) -> None:
+        """A CSV file for each direction. `--glossary` takes no blank side, and no term twice."""
+        for direction, entries in self.entries.items():
+            terms = self.terms.get(direction, {})
+            rows = {spelling(x): (x, y) for x, y in [*entries.items(), *terms.items()] if y}
+            with (folder / f"{direction}.csv").open("w", encoding="utf-8-sig", newline="") as file:
+                table = csv.writer(file, quoting=csv.QUOTE_ALL)
+                table.writerow(Direction.parse(direction))
+                # After a tab a spreadsheet sees no formula, and --glossary sees the same term.
+                for row in sorted(rows.values(), key=lambda row: folded(row[0])):
+                    table.writerow("\t" * x.startswith(("=", "+", "-", "@")) + x for x in row)
+
+
+def _read_terms(glossary: Sequence[Corpus], pairs: Sequence[Direction]) -> Entries:
+    """A glossary serves both ways, so a term may have synonyms. Then the text decides."""
+    found = {d: defaultdict[object, dict[str, str]](dict) for x in pairs for d in (x, x.reverse)}
+    for corpus in glossary:
+        is_used = Counter[bool]()
+        for row in intact(corpus.rows(corpus.languages)):
+            cells = () if isinstance(row, Skipped) else zip(corpus.languages, row, strict=True)
+            terms = {code: " ".join(x.split()) for code, x in cells if x and spelling(x)}
+            ways = [x for x in map(Direction._make, permutations(terms, 2)) if x in found]
+            for way in ways:
+                found[way][spelling(terms[way.source])][terms[way.target]] = terms[way.source]
+            is_used[bool(ways)] += 1
+        name = corpus.describe(corpus.languages)
+        if not is_used[True]:
+            raise MnmtError(f"{name} has no term in both languages of a pair: {listed(pairs)}.")
+        if is_used[False]:
+            logger.warning(f"warning: {name} has {is_used[False]:,} entries with no usable pair")
+    entries = {}
+    for way, own in found.items():
+        entries[str(way)] = {
+            x: y for each in own.values() if len(each) == 1 for y, x in each.items()
+        }
+        if several := [min(each.values()) for each in own.values() if len(each) > 1]:
+            logger.warning(
+                f"warning: {way} leaves out the glossary's terms that have several translations: "
+                f"{listed(several)}"
+            )
+    return entries
+
+
+class _Hop:
+    def __init__(
+        self, direction: Direction, entries: dict[str, str], terms: dict[str, str]
+    ) -> None:
+        self._direction = direction
+        self._glossary = Glossary(terms.items(), "The dictionary") if terms else None
+        self._entries = {tuple(map(folded, WORD.findall(x))): (x, y) for x, y in entries.items()}
+        self._longest = {key[0]: len(key) for key in sorted(filter(None, self._entries), key=len)}
+        self._words = sorted(x[0] for x, (_, y) in self._entries.items() if len(x) == 1 and y)
+
+    def translate(self, text: str, opening: str) -> str:
+        """`opening` may give the sentence's first letter. A line never comes out blank."""
+        literals = find_literals(text, self._direction.source)
+        if self._glossary:
+            literals = with_terms(literals, self._glossary.find(text, any_case=text.isupper()))
+        units, start = [], 0
+        for literal in literals:
+            units += [*self._units(text, start, literal.start), (*literal[1:], False)]
+            start = literal.end
+        units += self._units(text, start, len(text))
+
+        output, done, is_first, previous = "", 0, True, ("", "")
+        gaps: list[str] = []  # round the words that gave nothing
+        for start, end, new, is_free in units:
+            old, gap = text[start:end], text[done:start]
+            hides_gap = done and not gap and (is_unspaced(text[done - 1]) or is_unspaced(old))
+            gaps, done = [*gaps, gap or " " * bool(hides_gap)], end
+            opening = opening or old.lstrip(_QUOTES)[:1] * is_free
+            # Two words that give one, as the parts of a compound do, give it once.
+            if not new or (is_free and folded(new) == previous[1] and folded(old) != previous[0]):
+                continue
+            previous = folded(old), folded(new)
+            if is_free and is_first and not opening.islower() and new.split()[0].islower():
+                new = self._capitalised(new)
+            if output:
+                joint, gap = output[-1] + new[0], min(gaps, key=len)
+                is_closed = all(map(is_unspaced, joint)) and (hides_gap or new != old)
+                output += "" if is_closed or (hides_gap and _TAKES_NO_SPACE(joint)) else gap
+            output, gaps = output + new, []
+            is_first = is_first and not any(map(str.isalnum, new))
+            if is_stop(new):
+                is_first, opening = True, ""
+        return output or text
+
+    def _units(self, text: str, start: int, end: int) -> Iterator[tuple[int, int, str, bool]]:
+        """Each longest known phrase: its span, its translation, and whether it is of words."""
+        spans = [found.span() for found in WORD.finditer(text, start, end)]
+        words, at = tuple(folded(text[a:b]) for a, b in spans), 0
+        while at < len(words):
+            ends = range(min(at + self._longest.get(words[at], 1), len(words)), at, -1)
+            stop = next((x for x in ends if words[at:x] in self._entries), at + 1)
+            start, end = spans[at][0], spans[stop - 1][1]
+            old = text[start:end]
+            yield start, end, self._translation(old, words[at:stop]), bool(is_word(old))
+            at = stop
+
+    def _translation(self, old: str, key: tuple[str, ...]) -> str:
+        if key not in self._entries and is_word(old):
+            if (bare := old.strip(_QUOTES)) != old and (folded(bare),) in self._entries:
+                return old.replace(bare, self._translation(bare, (folded(bare),)))
+            at = bisect(self._words, key[0])
+            near = self._words[max(at - 1, 0) : at + 1]
+            shared, word = max(((_shared_start(x, key[0]), x) for x in near), default=(0, ""))
+            if shared >= max(STEM, _STEM_SHARE * len(old)) and old == old.lower():  # no name
+                key = (word,)
+        usual, new = self._entries.get(key, (old, old))
+        if folded(new) == folded(usual):
+            return old
+        words = [x.split() for x in (old, usual, new)]
+        if len(set(map(len, words))) > 1:
+            return self._cased(old, usual, new)
+        return " ".join(map(self._cased, *words))
+
+    def _cased(self, old: str, usual: str, new: str) -> str:
+        """Only a capital that the source does not usually have says something."""
+        if len(old) > 1 and old.isupper() and not usual.isupper():
+            return in_capitals(new, self._direction.target)
+        return self._capitalised(new) if old[0].isupper() and not usual[0].isupper() else new
+
+    def _capitalised(self, text: str) -> str:
+        at = len(text) - len(text.lstrip(_QUOTES))
+        return text[:at] + in_capitals(text[at : at + 1], self._direction.target) + text[at + 1 :]
+
+
+def _shared_start(one: str, other: str) -> int:
+    return sum(takewhile(bool, map(str.__eq__, one, other)))
+
+
+@dataclass(frozen=True)
+class _DictionaryFile:
+    dictionary: Dictionary
+    seconds: float
+    vocabulary: str  # in base 64
+
+
+def write_dictionary(store: Store, glossary: Sequence[Corpus], path: Path) -> Dictionary:
+    """Decoders speak in pieces, so the file has a vocabulary too, which must lose no text."""
+    start = time.monotonic()
+    dictionary, segmenter = Dictionary.learn(store, glossary), store.vocabulary.shared
+    if store.vocabulary.added or not is_lossless(segmenter):
+        words = (word for each in dictionary.entries.values() for word in each)
+        segmenter = train_segmenter(words, _OWN_PIECES)
+    vocabulary = base64.b64encode(segmenter.model).decode()
+    write_json(path, _DictionaryFile(dictionary, time.monotonic() - start, vocabulary), indent=0)
+    return dictionary
+
+
+def is_dictionary(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return bool(regex.match(rb'(?s)\s*\{.*"dictionary"', file.read(200)))
+
+
+class DictionaryModel(Model):
+    """It ignores the engine's flags, so that one command can open both it and a network."""
+
+    is_network = False
+
+    def __init__(self, path: Path) -> None:
+        self._file = read_json(path, _DictionaryFile, _REMEDY)
+        self.dictionary = self._file.dictionary
+        try:
+            vocabulary = Vocabulary(Segmenter(base64.b64decode(self._file.vocabulary)))
+            trained = sorted(map(Direction.parse, self.dictionary.entries))
+        except (MnmtError, RuntimeError, ValueError) as error:
+            raise DamagedError(path, error, _REMEDY) from None
+        card = ModelCard(vocabulary, languages_of(trained), trained, languages_of(trained))
+        engine = Engine("dictionary", False, FLOAT32, CPU, False, False, memory_limit=0)
+        super().__init__(card, self.dictionary.routes, engine)
+
+    def _summarize(self) -> ModelSummary:
+        entries, terms = self.dictionary.entries, self.dictionary.terms
+        size = sum(map(len, [*entries.values(), *terms.values()]))
+        fingerprint = checksum([repr((entries, terms)), self._file.vocabulary])
+        return ModelSummary(self.card, "dictionary", size, 0, self._file.seconds, {}, fingerprint)
+
+    def _build_decoder(self, direction: Direction) -> Decoder:
+        return _DictionaryDecoder(self.dictionary, direction, self.card.vocabulary.shared)
+
+    def _build_sampler(self, direction: Direction) -> Decoder:
+        raise MnmtError("A dictionary has one translation of a line. Leave out --sampling.")
+
+
+class _DictionaryDecoder:
+    batch_pieces, workers, size = BATCH_PIECES["cpu"], 1, 0
+
+    def __init__(self, dictionary: Dictionary, direction: Direction, segmenter: Segmenter) -> None:
+        self._dictionary, self._direction = dictionary, direction
+        self.source = self.target = segmenter
+        self.emittable = frozenset(range(len(segmenter)))
+
+    def aimed(self, direction: Direction) -> Decoder:
+        return self
+
+    def search(self, batches: Sequence[SearchBatch], search: Search) -> Iterator[list[Hypothesis]]:
+        for option in flags_of(OutputLimits):
+            if getattr(search, option.name) != option.default:
+                raise MnmtError(f"A dictionary does not search. Leave out {names_of(option)[0]}.")
+        for source in (source for batch in batches for source in batch.sources):
+            ids = [*self._translate(source.ids), EOS]
+            yield [Hypothesis(ids, 0.0, [0.0] * len(ids) * search.piece_scores)]
+
+    def score(self, pairs: Sequence[Pair]) -> list[list[float]]:
+        """Only whether it writes each piece, which tells the text layer where a word went."""
+        rows = []
+        for source, target in pairs:
+            said = {*self._translate(source), EOS}
+            rows.append([0.0 if index in said else _UNSAID for index in [*target, EOS]])
+        return rows
+
+    def _translate(self, ids: Sequence[int]) -> list[int]:
+        text = self._dictionary.translate(self.source.decode(ids), self._direction)
+        return self.target.encode([text])[0]

@@ -28,6 +28,7 @@ from fairseq_mnmt.corpus.records import Cause, Row, Skipped
 from fairseq_mnmt.corpus.testsets import TestSet
 from fairseq_mnmt.corpus.text import excerpt
 from fairseq_mnmt.data.blocks import BlockMap, Spool, TextBlock, blocks_of
+from fairseq_mnmt.data.noise import NOISE
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.flags import Names, flag
 from fairseq_mnmt.languages import Direction
@@ -42,7 +43,7 @@ LONGEST_LINE = 100_000  # characters
 # Why a line is dropped. The first reason that applies counts.
 _REASONS = ["", "empty", "length", "ratio", "overlap", "language", "duplicate"]
 _CLEAN, _EMPTY, _LENGTH, _RATIO, _OVERLAP, _LANGUAGE, _DUPLICATE = range(len(_REASONS))
-_OPTIONAL = ("ratio", "overlap", "duplicate")
+_OPTIONAL = ("ratio", "overlap", "duplicate", "noise")
 
 # Added to both lengths before they are compared, so that "OK" may translate "D'accord".
 _RATIO_SLACK = 10
@@ -55,6 +56,7 @@ _ROWS_INSPECTED = 1000
 _CHARACTERS_INSPECTED, _CHARACTERS_SAVED, _CHARACTERS_SHOWN = 5000, 5000, 90  # of each side
 
 Verdicts = tuple[np.ndarray, np.ndarray | None]  # each row's reason, and its fingerprint
+Places = list[tuple[str, bytearray]]  # each corpus, and whether each of its records was kept
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,7 +80,7 @@ class LineCounts:
 
 
 def describe_dropped(dropped: Mapping[str, int]) -> str:
-    order = dict.fromkeys([*_REASONS, *(cause.value for cause in Cause)])
+    order = dict.fromkeys([*_REASONS, *NOISE, *(cause.value for cause in Cause)])
     return ", ".join(f"{dropped[reason]:,} {reason}" for reason in order if reason in dropped)
 
 
@@ -175,17 +177,24 @@ class SeenLines:
 class Cleaner(ExitStack):
     """Fills the spool of a pair or a language. What it drops goes to `folder`, and is counted."""
 
-    def __init__(
-        self, spool: Spool, counts: LineCounts, filters: BlockMap[Verdicts], folder: Path
-    ) -> None:
+    def __init__(self, spool: Spool, counts: LineCounts, folder: Path) -> None:
         super().__init__()
-        self._spool, self._counts, self._filters, self._folder = spool, counts, filters, folder
+        self._spool, self._counts, self._folder = spool, counts, folder
         self._name, self._seen = name_of(spool), SeenLines()
+        self.places: Places = []
 
-    def add(self, corpus: str, records: Iterable[Row | Skipped]) -> None:
+    def add(
+        self, corpus: str, records: Iterable[Row | Skipped], filters: BlockMap[Verdicts]
+    ) -> None:
         logger.info(f"{self._name}: reading {corpus}")
         skips = array("q")  # The rows before each skipped record, which give a row its number back.
         causes, first_damage = Counter[str](), ""
+        self.places.append((corpus, is_kept := bytearray()))
+
+        def drop(index: int, row: Row, reason: str, problem: str = "") -> None:
+            is_kept.extend(b"\1" * (index + 1 - len(is_kept)))
+            is_kept[index] = False
+            self._drop(corpus, index, row, reason, problem)
 
         def rows() -> Iterator[Sequence[str]]:
             nonlocal first_damage
@@ -200,14 +209,16 @@ class Cleaner(ExitStack):
                 skips.append(index - len(skips))
                 causes[cause.value] += 1
                 first_damage = first_damage or (problem if cause is Cause.DAMAGED else "")
-                self._drop(corpus, index, record, cause.value, problem)
+                drop(index, record, cause.value, problem)
 
         read = -self._spool.lines
-        for index, row, reason in self._sift(blocks_of(rows(), self._spool.languages), corpus):
-            self._drop(corpus, index + bisect_right(skips, index), row, reason)
+        blocks = blocks_of(rows(), self._spool.languages)
+        for index, row, reason in self._sift(filters(blocks), corpus):
+            drop(index + bisect_right(skips, index), row, reason)
             read += 1
         read += self._spool.lines + len(skips)
         self._counts.read += read
+        is_kept.extend(b"\1" * (read - len(is_kept)))
         if damaged := causes[Cause.DAMAGED.value]:
             if 2 * damaged >= read or damaged > max(_FEW_DAMAGED, _DAMAGED_SHARE * read):
                 raise MnmtError(f"{first_damage} {damaged:,} of {read:,} records are damaged.")
@@ -216,25 +227,36 @@ class Cleaner(ExitStack):
             why = "".join(f" {count:,} {cause}." for cause, count in causes.items())
             raise MnmtError(f"{corpus}: there is no text for {self._name}.{why}")
 
-    def add_again(self, clean: Spool, sets: Iterable[TestSet]) -> None:
+    def add_again(self, clean: Spool, sets: Iterable[TestSet], filters: BlockMap[Verdicts]) -> None:
         """A pair's clean text, now that `sets` have been split off it or off other pairs."""
         pair = clean.languages
         own = (each.segments for each in sets if set(pair) <= each.segments.keys())
         moved = {row for sides in own for row in zip(*map(sides.__getitem__, pair), strict=True)}
-        for index, row, reason in self._sift(clean.blocks()):
+        for index, row, reason in self._sift(filters(clean.blocks())):
             if row in moved:
                 moved.remove(row)
                 self._counts.held_out += 1
             else:
                 self._drop(f"the clean text of {self._name}", index, row, reason)
 
+    def add_without_noise(self, clean: Spool, verdicts: np.ndarray, places: Places) -> None:
+        """A pair's clean text, with what `find_noise` says of it and where `add` read it."""
+        kept = ((corpus, x) for corpus, mask in places for x in compress(range(len(mask)), mask))
+        for rows in (block.rows() for block in clean.blocks()):
+            own, verdicts = verdicts[: len(rows)], verdicts[len(rows) :]
+            self._spool.append(list(compress(rows, own == 0)))
+            for row, verdict, place in zip(rows, own.tolist(), kept, strict=False):
+                if verdict:
+                    self._drop(*place, row, NOISE[verdict])
+        self._counts.kept = self._spool.lines
+
     def _sift(
-        self, blocks: Iterator[TextBlock], corpus: str = ""
+        self, judged: Iterator[tuple[TextBlock, Verdicts]], corpus: str = ""
     ) -> Iterator[tuple[int, tuple[str, ...], str]]:
         """Spool the clean rows, and give the others with their places and reasons."""
         done = 0
         with progress(f"{self._name}: cleaning") as advance:
-            for block, (reasons, prints) in self._filters(blocks):
+            for block, (reasons, prints) in judged:
                 if prints is not None:
                     clean = np.flatnonzero(reasons == _CLEAN)
                     reasons[clean[~self._seen.add(prints[clean])]] = _DUPLICATE

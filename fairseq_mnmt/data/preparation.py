@@ -23,11 +23,13 @@ from fairseq_mnmt.data.cleaning import (
     CleaningOptions,
     Filters,
     LineCounts,
+    Places,
     Verdicts,
     describe_dropped,
     name_of,
 )
 from fairseq_mnmt.data.holding_out import hold_out, is_covered, too_few
+from fairseq_mnmt.data.noise import find_noise
 from fairseq_mnmt.data.store import Bitext, IdColumn, PackedBlock, StoreWriter
 from fairseq_mnmt.data.subwords import BlockEncoder, train_segmenter, vocabulary_sample
 from fairseq_mnmt.data.vocabulary import Segmenter, Vocabulary
@@ -122,6 +124,7 @@ class _Tables:
         self.workers = options.workers or min(cores or 1, _MOST_DEFAULT_WORKERS)
         self.spools: list[tuple[str, Spool]] = []  # each with its split
         self.counts: dict[str, LineCounts] = {}
+        self.places: dict[str, Places] = {}
         self.given = {"valid": read_test_sets(inventory.valid)}
         self.given["test"] = read_test_sets(inventory.test)
         self.split_off: dict[str, list[TestSet]] = {"valid": [], "test": []}
@@ -134,6 +137,8 @@ class _Tables:
                 self._collect(entry.pair, _records(entry.corpora, entry.pair), filters)
                 for entry in self.inventory.pairs
             ]
+        if "noise" not in self.options.skip_cleaning:
+            pairs = list(map(self._without_noise, pairs))
         if self.options.hold_out:
             pairs = self._hold_out(pairs, self.options.hold_out)
         rests = [self._keep(pair, fractions.get(Direction(*pair.languages), 1)) for pair in pairs]
@@ -211,9 +216,10 @@ class _Tables:
     ) -> Spool:
         spool, counts = Spool(self.scratch, languages), LineCounts()
         self.counts[name_of(spool)] = counts
-        with Cleaner(spool, counts, filters, self.folder) as cleaner:
+        with Cleaner(spool, counts, self.folder) as cleaner:
             for corpus, records in corpora:
-                cleaner.add(corpus, records)
+                cleaner.add(corpus, records, filters)
+        self.places[name_of(spool)] = cleaner.places
         if not spool.lines:
             advice = "Check the files, --max-length and --max-ratio."
             if "overlap" in counts.dropped:
@@ -221,6 +227,15 @@ class _Tables:
             why = describe_dropped(counts.dropped)
             raise MnmtError(f"{name_of(spool)}: cleaning drops every line ({why}). {advice}")
         return spool
+
+    def _without_noise(self, pair: Spool) -> Spool:
+        name, rest = name_of(pair), Spool(self.scratch, pair.languages)
+        if not (verdicts := find_noise(pair, name, self.workers)).any():
+            return pair
+        with Cleaner(rest, self.counts[name], self.folder) as cleaner:
+            cleaner.add_without_noise(pair, verdicts, self.places[name])
+        pair.remove()
+        return rest
 
     def _hold_out(self, pairs: list[Spool], size: int) -> list[Spool]:
         """Gives what is left of each pair."""
@@ -232,8 +247,8 @@ class _Tables:
         with in_workers(self._filters(overlap), self.workers) as filters:
             for pair, rest in zip(pairs, rests, strict=True):
                 counts = self.counts[name_of(pair)]
-                with Cleaner(rest, counts, filters, self.folder) as cleaner:
-                    cleaner.add_again(pair, sets)
+                with Cleaner(rest, counts, self.folder) as cleaner:
+                    cleaner.add_again(pair, sets, filters)
                 pair.remove()
                 if rest.lines < (size if counts.held_out else 1):
                     raise too_few(size, rest, f"would keep {rest.lines:,} of {pair.lines:,} lines")

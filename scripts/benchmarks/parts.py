@@ -28,7 +28,7 @@ def prepare(shop: Workshop, repeats: int) -> None:
 
     def ours() -> Finished:
         shop.run("rm -rf scratch")
-        return shop.prepare_ours("scratch", "--vocab-from data")
+        return shop.prepare_ours("scratch", "--vocab-from data --skip-cleaning noise")
 
     contestants = {
         "sentencepiece and fairseq-preprocess": lambda: whole(shop.prepare_stock("scratch")),

@@ -110,6 +110,7 @@ def measure(generator: TextGenerator, pairs: int, vocab_size: int, folder: Path)
     generator.write(folder / "train", pairs)
     generator.write(folder / "valid", VALID_LINES)
     flags = "prepare --lang-pairs en-de --trainpref train --validpref valid --destdir data"
+    flags += " --skip-cleaning noise"
     prepared = run("mnmt", [*flags.split(), "--vocab-size", vocab_size], "VmRSS", folder)
     trained = run("fairseq-train", ["data", *TRAINING_FLAGS.split()], "RssAnon", folder)
     return Measurement(pairs, *prepared, *trained)

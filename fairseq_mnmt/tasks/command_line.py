@@ -15,6 +15,7 @@ from fairseq.models import ARCH_MODEL_REGISTRY
 from fairseq_mnmt.checkpoints.checkpoint import CRITERION, seems_ours
 from fairseq_mnmt.corpus.yaml_nodes import TRUTH
 from fairseq_mnmt.data.store import IDS, MANIFEST
+from fairseq_mnmt.decoding.dictionary import is_dictionary
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.flags import flags_of, help_of, spell
 from fairseq_mnmt.models.schemes import SCHEMES
@@ -107,7 +108,7 @@ def _is_our_model(paths: str, if_missing: bool) -> bool:
     first = paths if os.path.lexists(paths) else paths.split(os.pathsep)[0]
     with suppress(OSError):
         if first:
-            return Path(first).is_dir() or seems_ours(Path(first))
+            return Path(first).is_dir() or is_dictionary(Path(first)) or seems_ours(Path(first))
     return if_missing
 
 

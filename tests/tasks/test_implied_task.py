@@ -35,6 +35,13 @@ def test_a_model_is_enough(path, request, monkeypatch):
     assert options.parse_args_and_arch(parser, words).task == "mnmt"
 
 
+def test_a_dictionary_is_enough(tmp_path):
+    (tmp_path / "words").write_text('{"format_version": 3, "dictionary": {}}')
+    words = ["-", "--path", str(tmp_path / "words"), "-s", "en", "-t", "de"]
+    parser = options.get_interactive_generation_parser()
+    assert options.parse_args_and_arch(parser, words).task == "mnmt"
+
+
 def test_a_data_folder_is_enough(demo_data, tmp_path):
     words = ["--cpu", demo_data, "--arch", "lstm", "--save-dir", tmp_path]
     assert "such as mnmt_attn, not lstm" in refusal(Job("train", *words, *PLUGIN).wait())

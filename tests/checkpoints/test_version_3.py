@@ -34,6 +34,12 @@ def test_it_translates_the_same(path, engine):
     assert translator.translate(ENGLISH, source="en", target="de") == GERMAN
 
 
+def test_the_dictionary_translates_the_same():
+    expected = (FIXTURES / "dictionary.txt").read_text(encoding="utf-8").splitlines()
+    translator = Translator.load(FIXTURES / "dictionary.json")
+    assert translator.translate(ENGLISH, source="en", target="de") == expected != ENGLISH
+
+
 def test_its_run_resumes(tmp_path):
     resumed = train(DATA, tmp_path, "--restore-file", MODEL, "--max-update", 302)
     assert [each["update"] for each in Checkpoint.load(resumed).card.validations] == [300, 302]

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum, auto
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import regex
@@ -11,7 +11,7 @@ from fontTools.unicodedata import script
 
 from fairseq_mnmt.data.vocabulary import SPACE_MARK, Segmenter
 from fairseq_mnmt.decoding.text.numbers import NUMBER, digits_of, number_end
-from fairseq_mnmt.decoding.text.words import ESCAPE, IN_SPACED_WORD, spelt_letter
+from fairseq_mnmt.decoding.text.words import ESCAPE, IN_SPACED_WORD, is_only_words, spelt_letter
 from fairseq_mnmt.languages import standard_code
 
 
@@ -78,10 +78,9 @@ _EMOJI = r"""
     \p{Regional_Indicator}{1,2}
   | (?= [\p{Extended_Pictographic}\p{So}] | [0-9\#*]\ufe0f?\u20e3 ) (?!°) \X
 """
-_LITERAL = regex.compile(
+_LITERAL = (
     f"(?P<tag>{_TAG})|(?P<address>{_ADDRESS})|(?P<placeholder>{_PLACEHOLDER})"
-    f"|(?P<identifier>{_IDENTIFIER})|(?P<emoji>{_EMOJI})|(?P<number>{NUMBER})",
-    regex.VERBOSE | regex.V1,
+    f"|(?P<identifier>{_IDENTIFIER})|(?P<emoji>{_EMOJI})|(?P<number>{NUMBER})"
 )
 # Most sentences have none of these, and this is far quicker.
 _IN_EVERY_LITERAL = regex.compile(
@@ -135,7 +134,8 @@ def find_literals(
 ) -> list[Literal]:
     """`unread` comes from `unread_words`."""
     literals = []
-    for found in _LITERAL.finditer(text) if _IN_EVERY_LITERAL.search(text) else ():
+    may_have_any = not is_only_words(text) and _IN_EVERY_LITERAL.search(text)
+    for found in _literal_pattern().finditer(text) if may_have_any else ():
         kind, (start, end) = Kind(found.lastgroup or ""), found.span()
         if kind == Kind.NUMBER:
             end = number_end(text, start, end, standard_code(language))
@@ -150,6 +150,12 @@ def find_literals(
         for found in unread.finditer(stretch)
     ]
     return sorted(literals, key=lambda each: each.start)
+
+
+@cache
+def _literal_pattern() -> regex.Pattern[str]:
+    """Compiling it would be a tenth of the wait for a first line."""
+    return regex.compile(_LITERAL, regex.VERBOSE | regex.V1)
 
 
 @lru_cache(maxsize=8)

@@ -12,7 +12,7 @@ import sentencex
 
 from fairseq_mnmt.decoding.text.literals import Kind, Literal, between
 from fairseq_mnmt.decoding.text.numbers import is_ordinal_dot
-from fairseq_mnmt.decoding.text.words import Span, decoded, has_letter
+from fairseq_mnmt.decoding.text.words import Span, decoded, has_letter, is_only_words
 from fairseq_mnmt.languages import standard_code, usual_variety
 
 # In characters, where a literal counts as one. This bounds all that costs a sentence's square.
@@ -69,6 +69,8 @@ class Excerpt(NamedTuple):
 
 def split_line(line: str, literals: list[Literal], language: str) -> list[Excerpt]:
     """Gaps and sentences in turn, from a gap to a gap. What has no words is part of a gap."""
+    if not literals and len(line) <= MAX_SENTENCE and is_only_words(line):
+        return [Excerpt("", []), Excerpt(line, []), Excerpt("", [])]
     masked, spans, marks = _masked(line, literals), [], []
     for block in (each for each in _BLOCK.finditer(masked) if each[1]):
         found, loose = _sentence_spans(block[1], language)

@@ -20,6 +20,10 @@ _WORD = regex.compile(rf"(?V1){IN_SPACED_WORD}+|(?=\S)\X")
 is_in_spaced_word = regex.compile(f"(?V1){IN_SPACED_WORD}").match
 is_unspaced = regex.compile(rf"{UNSPACED}|[\u3001-\u303f\uff01-\uff65]").match
 is_stop = regex.compile(r"\p{Sentence_Terminal}").fullmatch
+# The commonest kind of line, which is one sentence and has no literal.
+is_only_words = regex.compile(
+    r"(?V1)(?:[\p{L}--\p{Extended_Pictographic}]{1,63}+(?:,? (?=.)|-(?=.)|\.?\Z)){1,200}+"
+).fullmatch
 has_letter = regex.compile(r"\p{L}").search
 
 _NEEDS_NO_JOINER = r"\p{Latin}\p{Cyrillic}\p{Greek}\p{Han}"

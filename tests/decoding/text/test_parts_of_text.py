@@ -187,3 +187,25 @@ def test_hidden_literals_leave_no_trace(text, shown):
     sentence = Sentence.of(split(text, "en")[1], Direction("en", "de"), recaser, None)
     assert sentence.shown == text
     assert sentence.hiding(range(len(sentence.literals))).shown == shown
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "Ein Mädchen, das im T-Shirt läuft.",
+        "a",
+        "Wait -v",
+        "One. Two.",
+        "Hund ",
+        "ℹ Note",
+        "x" * 64,
+    ],
+)
+def test_the_short_way_for_plain_words_changes_nothing(monkeypatch, line):
+    def read():
+        return split_line(line, find_literals(line, "de"), "de")
+
+    quick = read()
+    for module in ("literals", "sentences"):
+        monkeypatch.setattr(f"fairseq_mnmt.decoding.text.{module}.is_only_words", lambda _: None)
+    assert read() == quick

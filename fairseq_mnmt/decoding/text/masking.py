@@ -28,7 +28,7 @@ _ROUND_WORDS = (Kind.TAG, Kind.OPENER, Kind.CLOSER)
 _BETWEEN_ITEMS = regex.compile(r"( ?[,;:/=+|、，]) ?[\p{Ps}\p{Pi}'\"]?")
 _FOLLOWS_A_WORD = tuple(".,;:!?)]")
 # The mark before a menu item's key, as in "&Open" and "Sa_ve", but not in "R&D" or "~/x".
-_ACCELERATOR = regex.compile(r"(?<![&_~])(?:(?<!\w)[&_~](?=\p{L})|(?<=\p{L})[&_~](?=\p{Ll}))")
+_ACCELERATOR = regex.compile(r"[&_~](?<![&_~].)(?:(?<!\w.)(?=\p{L})|(?<=\p{L}.)(?=\p{Ll}))")
 _IN_TERMS = (Kind.NUMBER, Kind.IDENTIFIER, Kind.UNREAD)
 _LONGEST_LABEL = 8  # words
 

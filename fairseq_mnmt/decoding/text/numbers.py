@@ -150,6 +150,8 @@ def _ordinal(digits: str, locale: Locale) -> str:
 
 def _figure(figure: str, reader: Locale, writer: Locale) -> str:
     """Only one that the source's rules could have written, which no date or long version is."""
+    if figure.isdecimal():  # It needs none of CLDR's data, which is slow to load.
+        return figure
     old, new = (locale.number_symbols["latn"] for locale in (reader, writer))
     whole, point, fraction = figure.replace("٫", old["decimal"]).partition(old["decimal"])
     group = _SPACE if old["group"].isspace() else f"[{old['group']}'’٬]"

@@ -266,4 +266,3 @@ _CONVERTERS = {bool: as_switch, int: as_integer, float: as_number, str: as_text,
 Prefix = Annotated[str, as_prefix]  # the start of files' names
 Paths = Annotated[tuple[Path, ...], as_paths]
 Names = Annotated[tuple[str, ...], as_names]  # `de,fr`, or a list
-Weights = Annotated[tuple[str, ...], as_weights]  # `en-de=2,en-fr=1`, or a dict

@@ -49,7 +49,9 @@ def learn_phrases(store: Store, pair: Direction) -> list[dict[str, str]]:
     bitext = store.bitext("train", pair)
     assert bitext
     lines = sample_lines(bitext, _CELLS_IN_ALL, seed=1)
-    sides = [_Side(x, lines, store.vocabulary.of(y)) for x, y in zip(bitext, pair, strict=True)]
+    sides = [
+        _SideOfPair(x, lines, store.vocabulary.of(y)) for x, y in zip(bitext, pair, strict=True)
+    ]
     stems, found, done = Bitext(*(side.stems for side in sides)), [], np.zeros(2, int)
     for part in in_parts(stems, _CELLS_AT_ONCE):
         aligned = Alignment(stems, part)
@@ -66,7 +68,7 @@ def learn_phrases(store: Store, pair: Direction) -> list[dict[str, str]]:
     return [_words(*way) | _phrases(*way) for way in ways]
 
 
-class _Side:
+class _SideOfPair:
     """The words of some lines, end to end, with EOS after each line."""
 
     def __init__(self, column: IdColumn, lines: np.ndarray, segmenter: Segmenter) -> None:
@@ -112,7 +114,7 @@ def _split(text: str, pieces: Collection[str]) -> list[str]:
     return words
 
 
-def _words(source: _Side, target: _Side, links: Links) -> dict[str, str]:
+def _words(source: _SideOfPair, target: _SideOfPair, links: Links) -> dict[str, str]:
     ours, theirs = source.ids[links.source], target.ids[links.target]
     alike = source.is_word[ours] == target.is_word[theirs]
     best = main_links([Links(ours[alike], theirs[alike], links.counts[alike])], most=1)
@@ -130,7 +132,7 @@ def _words(source: _Side, target: _Side, links: Links) -> dict[str, str]:
     return entries | {x: "" for x in "¿¡" if target.uses(x) < _SELDOM * source.uses(x)}
 
 
-def _phrases(source: _Side, target: _Side, links: Links) -> dict[str, str]:
+def _phrases(source: _SideOfPair, target: _SideOfPair, links: Links) -> dict[str, str]:
     """Runs of words that are linked to each other and to nothing else (Koehn et al. 2003)."""
     ours, theirs = (tokens[links.counts > _FIRM_LINK] for tokens in links[:2])
     size = len(source.ids) + _SOURCE_WORDS

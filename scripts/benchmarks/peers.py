@@ -4,7 +4,7 @@ import json
 import re
 import shlex
 from abc import ABC, abstractmethod
-from functools import partial
+from functools import cached_property, partial
 from random import Random
 from statistics import fmean
 
@@ -47,6 +47,7 @@ class Peer(ABC):
     def search(self, beam: int, flags: str) -> Decoded:
         """From the pieces of its `input`, to pieces."""
 
+    @cached_property
     def shortcuts(self) -> str:
         """The flags that make it decode German into English soonest, perhaps at a cost in BLEU."""
         return ""
@@ -72,7 +73,7 @@ class Peer(ABC):
         return whole(training, f"validation {verdict(bleu, GOAL)}")
 
     def decode(self, split: str, beam: int) -> Decoded:
-        return self._translate(split, [("de", "en")], beam, self.shortcuts())
+        return self._translate(split, [("de", "en")], beam, self.shortcuts)
 
     def _translate(
         self, split: str, directions: list[tuple[str, str]], beam: int, flags: str = ""
@@ -115,6 +116,7 @@ class Marian(Peer):
             f"--exponential-smoothing 0.01 --after {self.updates}u"
         )
 
+    @cached_property
     def shortcuts(self) -> str:
         """It gets int8 weights and a shortlist. The tag brings the 100 commonest pieces."""
         bitext = Store(self.shop.folder / "data").bitext("train", Direction("de", "en"))

@@ -141,7 +141,7 @@ class ExportOptions:
 def run_export(options: ExportOptions) -> None:
     # Imported here, so that --help need not wait for torch.
     from fairseq_mnmt.decoding.checkpoint_models import ENSEMBLE, CheckpointModel
-    from fairseq_mnmt.decoding.dictionary import is_dictionary
+    from fairseq_mnmt.decoding.dictionary_model import is_dictionary
     from fairseq_mnmt.decoding.exporting import export, export_for_transformers
     from fairseq_mnmt.decoding.translator import Translator, is_export
 
@@ -184,7 +184,7 @@ class DictionaryOptions:
 
 
 def run_dictionary(options: DictionaryOptions) -> None:
-    from fairseq_mnmt.decoding.dictionary import write_dictionary
+    from fairseq_mnmt.decoding.dictionary_model import write_dictionary
 
     store, glossary, columns = Store(options.data), [], parse_columns(options.columns)
     if options.glossary is not None:

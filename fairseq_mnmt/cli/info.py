@@ -107,7 +107,7 @@ def _lines(table: StoredTable) -> int:
 
 
 def _print_model(path: Path, page: _Page) -> None:
-    from fairseq_mnmt.decoding.dictionary import DictionaryModel
+    from fairseq_mnmt.decoding.dictionary_model import DictionaryModel
     from fairseq_mnmt.decoding.translator import Translator, is_export, is_model
 
     if path.is_dir() and not is_model(path):

@@ -77,6 +77,9 @@ class ModelCard:
     # The package that defines its scheme, if a plugin does. It is only ever shown in a message.
     plugin: str | None = None
     pretrained: Pretrained | None = None
+    # Learned from the training text, like the weights. Each is what its `to_bytes` gives.
+    dictionary: bytes | None = field(default=None, repr=False)
+    identifier: bytes | None = field(default=None, repr=False)
 
     def direction(self, source: str, target: str) -> Direction:
         """The direction that a user's codes spell, if the model can translate it."""

@@ -1,9 +1,8 @@
 """A dictionary as a system: it translates phrase by phrase, in the source's order."""
 
-import base64
 import csv
 import logging
-import time
+import zlib
 from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -12,38 +11,26 @@ from functools import cached_property
 from itertools import permutations, takewhile
 from pathlib import Path
 
+import msgspec
 import regex
 
 from fairseq_mnmt.corpus.corpora import Corpus
 from fairseq_mnmt.corpus.records import Skipped, intact
-from fairseq_mnmt.data.card import ModelCard, ModelSummary
 from fairseq_mnmt.data.phrases import STEM, folded, is_word, learn_phrases
 from fairseq_mnmt.data.store import Store
-from fairseq_mnmt.data.subwords import is_lossless, train_segmenter
-from fairseq_mnmt.data.vocabulary import EOS, Segmenter, Vocabulary
 from fairseq_mnmt.data.word_alignment import WORD
-from fairseq_mnmt.decoding.devices import CPU
-from fairseq_mnmt.decoding.engine import Engine
-from fairseq_mnmt.decoding.model import Model
-from fairseq_mnmt.decoding.options import FLOAT32, OutputLimits, Search
-from fairseq_mnmt.decoding.search import BATCH_PIECES, Decoder, Hypothesis, Pair, SearchBatch
 from fairseq_mnmt.decoding.text.glossary import Glossary, spelling
 from fairseq_mnmt.decoding.text.literals import find_literals
 from fairseq_mnmt.decoding.text.masking import with_terms
 from fairseq_mnmt.decoding.text.words import in_capitals, is_stop, is_unspaced
 from fairseq_mnmt.errors import MnmtError, listed
-from fairseq_mnmt.flags import flags_of, names_of
-from fairseq_mnmt.languages import Direction, languages_of
-from fairseq_mnmt.stored import DamagedError, checksum, read_json, write_json
+from fairseq_mnmt.languages import Direction
 
 logger = logging.getLogger(__name__)
 
 Entries = dict[str, dict[str, str]]  # By direction, the translation of each word or phrase.
 
-_REMEDY = "Copy it again, or make it again with `mnmt dictionary`."
 _STEM_SHARE = 0.6  # An unknown word that starts with this much of a known one is a form of it.
-_OWN_PIECES = 8000
-_UNSAID = -3.0  # the log-probability of a piece that a translation lacks
 _QUOTES = "'’´`+"
 _TAKES_NO_SPACE = regex.compile(
     r"[\p{Ps}\p{Pi}\u3001-\u303f\uff01-\uff65].|.[\p{Term}\p{Pe}\p{Pf}\u3001-\u303f]"
@@ -52,8 +39,6 @@ _TAKES_NO_SPACE = regex.compile(
 
 @dataclass
 class Dictionary:
-    """Plain values, so that any stored file can hold one."""
-
     entries: Entries
     terms: Entries = field(default_factory=dict)  # the user's, which win
 
@@ -67,6 +52,13 @@ class Dictionary:
             names = map(str, (pair, pair.reverse))
             dictionary.entries.update(zip(names, learn_phrases(store, pair), strict=True))
         return dictionary
+
+    def to_bytes(self) -> bytes:
+        return zlib.compress(msgspec.json.encode(self))
+
+    @classmethod
+    def from_bytes(cls, stored: bytes) -> "Dictionary":
+        return msgspec.json.decode(zlib.decompress(stored), type=cls)
 
     @cached_property
     def routes(self) -> dict[Direction, list[Direction]]:
@@ -225,91 +217,3 @@ class _Hop:
 
 def _shared_start(one: str, other: str) -> int:
     return sum(takewhile(bool, map(str.__eq__, one, other)))
-
-
-@dataclass(frozen=True)
-class _DictionaryFile:
-    dictionary: Dictionary
-    seconds: float
-    vocabulary: str  # in base 64
-
-
-def write_dictionary(store: Store, glossary: Sequence[Corpus], path: Path) -> Dictionary:
-    """Decoders speak in pieces, so the file has a vocabulary too, which must lose no text."""
-    start = time.monotonic()
-    dictionary, segmenter = Dictionary.learn(store, glossary), store.vocabulary.shared
-    if store.vocabulary.added or not is_lossless(segmenter):
-        words = (word for each in dictionary.entries.values() for word in each)
-        segmenter = train_segmenter(words, _OWN_PIECES)
-    vocabulary = base64.b64encode(segmenter.model).decode()
-    write_json(path, _DictionaryFile(dictionary, time.monotonic() - start, vocabulary), indent=0)
-    return dictionary
-
-
-def is_dictionary(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return bool(regex.match(rb'(?s)\s*\{.*"dictionary"', file.read(200)))
-
-
-class DictionaryModel(Model):
-    """It ignores the engine's flags, so that one command can open both it and a network."""
-
-    is_network = False
-
-    def __init__(self, path: Path) -> None:
-        self._file = read_json(path, _DictionaryFile, _REMEDY)
-        self.dictionary = self._file.dictionary
-        try:
-            vocabulary = Vocabulary(Segmenter(base64.b64decode(self._file.vocabulary)))
-            trained = sorted(map(Direction.parse, self.dictionary.entries))
-        except (MnmtError, RuntimeError, ValueError) as error:
-            raise DamagedError(path, error, _REMEDY) from None
-        card = ModelCard(vocabulary, languages_of(trained), trained, languages_of(trained))
-        engine = Engine("dictionary", False, FLOAT32, CPU, False, False, memory_limit=0)
-        super().__init__(card, self.dictionary.routes, engine)
-
-    def _summarize(self) -> ModelSummary:
-        entries, terms = self.dictionary.entries, self.dictionary.terms
-        size = sum(map(len, [*entries.values(), *terms.values()]))
-        fingerprint = checksum([repr((entries, terms)), self._file.vocabulary])
-        return ModelSummary(self.card, "dictionary", size, 0, self._file.seconds, {}, fingerprint)
-
-    def _build_decoder(self, direction: Direction) -> Decoder:
-        return _DictionaryDecoder(self.dictionary, direction, self.card.vocabulary.shared)
-
-    def _build_sampler(self, direction: Direction) -> Decoder:
-        raise MnmtError("A dictionary has one translation of a line. Leave out --sampling.")
-
-
-class _DictionaryDecoder:
-    batch_pieces, workers, size = BATCH_PIECES["cpu"], 1, 0
-
-    def __init__(self, dictionary: Dictionary, direction: Direction, segmenter: Segmenter) -> None:
-        self._dictionary, self._direction = dictionary, direction
-        self.source = self.target = segmenter
-        self.emittable = frozenset(range(len(segmenter)))
-
-    def aimed(self, direction: Direction) -> Decoder:
-        return self
-
-    def search(self, batches: Sequence[SearchBatch], search: Search) -> Iterator[list[Hypothesis]]:
-        for option in flags_of(OutputLimits):
-            if getattr(search, option.name) != option.default:
-                raise MnmtError(f"A dictionary does not search. Leave out {names_of(option)[0]}.")
-        for source in (source for batch in batches for source in batch.sources):
-            ids = [*self._translate(source.ids), EOS]
-            yield [Hypothesis(ids, 0.0, [0.0] * len(ids) * search.piece_scores)]
-
-    def score(self, pairs: Sequence[Pair]) -> list[list[float]]:
-        """Only whether it writes each piece, which tells the text layer where a word went."""
-        rows = []
-        for source, target in pairs:
-            said = {*self._translate(source), EOS}
-            rows.append([0.0 if index in said else _UNSAID for index in [*target, EOS]])
-        return rows
-
-    def _translate(self, ids: Sequence[int]) -> list[int]:
-        text = self._dictionary.translate(self.source.decode(ids), self._direction)
-        return self.target.encode([text])[0]

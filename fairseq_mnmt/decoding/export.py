@@ -26,6 +26,8 @@ logger = logging.getLogger(__name__)
 
 MANIFEST = "export.json"
 SEGMENTERS = ("source.model", "target.model")
+# The fields of the card that are too large for the manifest, and their files.
+CARD_FILES = {"dictionary": "dictionary.bin", "identifier": "identifier.bin"}
 _CTRANSLATE2_FILES = ("model.bin", "source_vocabulary.json", "target_vocabulary.json")
 _REMEDY = "Copy or export it again."
 # How CTranslate2 words a bad file. It raises the same class for a lack of memory or a GPU's fault.
@@ -82,9 +84,10 @@ class Export(Model):
             self._folders = {Direction.parse(d): name for d, name in manifest.directions.items()}
             added = {code: self._vocabulary(code) for code in manifest.added_languages}
             vocabulary = {"shared": self._vocabulary(None), "added": added}
-            card = ModelCard.from_state(
-                manifest.summary.card | {"vocabulary": vocabulary}, path, _REMEDY
-            )
+            state = manifest.summary.card | {"vocabulary": vocabulary}
+            for name, file in CARD_FILES.items():
+                state[name] = (path / file).read_bytes() if file in manifest.checksums else None
+            card = ModelCard.from_state(state, path, _REMEDY)
         except (KeyError, OSError, RuntimeError, TypeError, ValueError) as error:
             raise self._unreadable(error) from None
         if engine.int8 and not manifest.int8:

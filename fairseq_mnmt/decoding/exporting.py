@@ -16,6 +16,7 @@ from fairseq_mnmt.data.store import vocabulary_file
 from fairseq_mnmt.decoding.checkpoint_models import CheckpointModel
 from fairseq_mnmt.decoding.conversion import convert
 from fairseq_mnmt.decoding.export import (
+    CARD_FILES,
     MANIFEST,
     SEGMENTERS,
     ExportManifest,
@@ -110,6 +111,9 @@ def _write_manifest(model: Model, groups: Groups, root: Path, int8: bool) -> Non
     vocabulary = card.pop("vocabulary")
     for language, content in {None: vocabulary["shared"], **vocabulary["added"]}.items():
         (root / vocabulary_file(language)).write_bytes(content)
+    for name, file in CARD_FILES.items():
+        if content := card.pop(name):
+            (root / file).write_bytes(content)
     folders = sorted((direction, name) for name, served in groups.items() for direction in served)
     manifest = ExportManifest(
         {str(direction): name for direction, name in folders},

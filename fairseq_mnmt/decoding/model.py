@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable
 from functools import cached_property
 
 from fairseq_mnmt.data.card import ModelCard, ModelSummary
+from fairseq_mnmt.decoding.dictionary import Dictionary
 from fairseq_mnmt.decoding.engine import Engine
 from fairseq_mnmt.decoding.options import TORCH
 from fairseq_mnmt.decoding.search import Decoder
@@ -32,6 +33,10 @@ class Model(ABC):
     @cached_property
     def summary(self) -> ModelSummary:
         return self._summarize()
+
+    @cached_property
+    def dictionary(self) -> Dictionary | None:
+        return Dictionary.from_bytes(self.card.dictionary) if self.card.dictionary else None
 
     def require(self, direction: Direction) -> Direction:
         """Refuse a direction that is not one hop of this model."""

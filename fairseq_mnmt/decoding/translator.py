@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fairseq_mnmt.checkpoints.save_dir import checkpoints_in
-from fairseq_mnmt.decoding.dictionary import DictionaryModel, is_dictionary
+from fairseq_mnmt.decoding.dictionary_model import DictionaryModel, is_dictionary
 from fairseq_mnmt.decoding.engine import Engine
 from fairseq_mnmt.decoding.export import MANIFEST, Export
 from fairseq_mnmt.decoding.model import Model

@@ -15,7 +15,7 @@ from fairseq.models import ARCH_MODEL_REGISTRY
 from fairseq_mnmt.checkpoints.checkpoint import CRITERION, seems_ours
 from fairseq_mnmt.corpus.yaml_nodes import TRUTH
 from fairseq_mnmt.data.store import IDS, MANIFEST
-from fairseq_mnmt.decoding.dictionary import is_dictionary
+from fairseq_mnmt.decoding.dictionary_model import is_dictionary
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.flags import flags_of, help_of, spell
 from fairseq_mnmt.models.schemes import SCHEMES

@@ -32,8 +32,6 @@ from fairseq_mnmt.languages import Direction, languages_of, parse_directions, re
 
 logger = logging.getLogger(__name__)
 
-_VOCAB_SIZE = 8000
-
 
 def _as_fractions(keyword: str, value: object) -> tuple[str, ...]:
     return as_weights(keyword, str(value) if isinstance(value, Real) else value)
@@ -63,7 +61,7 @@ class TextOptions:
 class PrepareOptions(FolderOptions, TextOptions):
     title = "vocabulary"
     vocab_size: int | None = flag(
-        None, f"pieces to learn (default: {_VOCAB_SIZE})", least=MIN_SIZE, most=MAX_SIZE
+        None, "pieces to learn (default: chosen from the text)", least=MIN_SIZE, most=MAX_SIZE
     )
     vocab_from: Path | None = flag(
         None, "use that of a checkpoint, a data folder or a sentencepiece model file", "X"
@@ -105,7 +103,7 @@ def prepare_with(options: PrepareOptions) -> DataSummary:
         _warn_of_idle_flags(options, inventory)
         if options.vocab_from:
             return write_data(inventory, options, fractions, *_read_vocabulary(options.vocab_from))
-        return write_data(inventory, options, fractions, options.vocab_size or _VOCAB_SIZE)
+        return write_data(inventory, options, fractions, options.vocab_size)
 
 
 def _inventory(options: PrepareOptions) -> Inventory:

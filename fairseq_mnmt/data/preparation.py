@@ -31,7 +31,13 @@ from fairseq_mnmt.data.cleaning import (
 from fairseq_mnmt.data.holding_out import hold_out, is_covered, too_few
 from fairseq_mnmt.data.noise import find_noise
 from fairseq_mnmt.data.store import Bitext, IdColumn, PackedBlock, StoreWriter
-from fairseq_mnmt.data.subwords import BlockEncoder, train_segmenter, vocabulary_sample
+from fairseq_mnmt.data.subwords import (
+    BlockEncoder,
+    balanced,
+    choose_size,
+    samples_of,
+    train_segmenter,
+)
 from fairseq_mnmt.data.vocabulary import Segmenter, Vocabulary
 from fairseq_mnmt.errors import MnmtError, listed
 from fairseq_mnmt.files import new_folder
@@ -86,17 +92,18 @@ def write_data(
     inventory: Inventory,
     options: FolderOptions,
     fractions: Mapping[Direction, float],
-    vocabulary: Vocabulary | int,
+    vocabulary: Vocabulary | int | None,
     spellings: Sequence[str] = (),
 ) -> DataSummary:
-    """`vocabulary` may be the size of one to learn. `spellings` are a given one's languages."""
+    """`vocabulary` may be the size of one to learn, or None to choose that too.
+
+    `spellings` are a given one's languages.
+    """
     with new_folder(options.destdir) as folder, TemporaryDirectory(dir=folder) as scratch:
         tables = _Tables(inventory, options, folder, Path(scratch))
         tables.clean(fractions)
-        if isinstance(vocabulary, int):
-            logger.info(f"learning a vocabulary of {vocabulary:,} pieces")
-            sample = vocabulary_sample([spool for _, spool in tables.spools])
-            vocabulary = Vocabulary(train_segmenter(sample, vocabulary))
+        if not isinstance(vocabulary, Vocabulary):
+            vocabulary = tables.learn_vocabulary(vocabulary)
         valid, test = tables.add_sets("valid"), tables.add_sets("test")
         tables.encode(vocabulary, spellings)
     return DataSummary(
@@ -128,6 +135,7 @@ class _Tables:
         self.given = {"valid": read_test_sets(inventory.valid)}
         self.given["test"] = read_test_sets(inventory.test)
         self.split_off: dict[str, list[TestSet]] = {"valid": [], "test": []}
+        self.size_reason = ""
 
     def clean(self, fractions: Mapping[Direction, float]) -> None:
         """The training and the monolingual text."""
@@ -152,6 +160,16 @@ class _Tables:
                 ]
                 if corpora:
                     self.spools.append(("mono", self._collect([code], corpora, filters)))
+
+    def learn_vocabulary(self, size: int | None) -> Vocabulary:
+        samples, why = samples_of([spool for _, spool in self.spools]), ""
+        if size is None:
+            pairs = [spool for _, spool in self.spools if len(spool.languages) == 2]
+            parallel = samples if len(pairs) == len(self.spools) else samples_of(pairs)
+            size, self.size_reason = choose_size(parallel, samples)
+            why = f", for {self.size_reason}. --vocab-size sets another size."
+        logger.info(f"learning a vocabulary of {size:,} pieces{why}")
+        return Vocabulary(train_segmenter(balanced(samples), size))
 
     def add_sets(self, split: str) -> list[SetSize]:
         """Those that were split off are also written as text, under names that a prefix finds."""
@@ -192,7 +210,7 @@ class _Tables:
                 writer.add_table(split, spool.languages, encoded(spool))
                 spool.remove()
         weights = {respelled(direction): x for direction, x in self.inventory.weights.items()}
-        writer.finish(list(map(respelled, self.inventory.directions)), weights)
+        writer.finish(list(map(respelled, self.inventory.directions)), weights, self.size_reason)
 
     def _note_gaps(self) -> None:
         for kind, sets in (("validation", self.given["valid"]), ("test", self.given["test"])):

@@ -47,6 +47,7 @@ class DataManifest:
     tables: list[TableEntry]
     table_checksums: list[str]
     checksums: dict[str, str] | None  # of each file's `spots`
+    vocab_size_reason: str = ""  # if `prepare` chose the size
 
 
 def _migrate(manifest: dict[str, Any], version: int) -> None:
@@ -238,7 +239,10 @@ class StoreWriter:
         self._tables.append(TableEntry(split, list(languages), lines))
 
     def finish(
-        self, directions: Sequence[Direction], weights: Mapping[Direction, float] | None = None
+        self,
+        directions: Sequence[Direction],
+        weights: Mapping[Direction, float] | None = None,
+        vocab_size_reason: str = "",
     ) -> None:
         """Write the vocabulary, the manifest and the checksums. `directions` are to be trained."""
         folder, vocabulary, files = self._folder, self._vocabulary, checked_files(self._vocabulary)
@@ -254,6 +258,7 @@ class StoreWriter:
             tables=self._tables,
             table_checksums=[table.checksum() for table in tables],
             checksums={name: checksum(spots(folder / name)) for name in files},
+            vocab_size_reason=vocab_size_reason,
         )
         write_json(folder / MANIFEST, manifest)
         lines = (f"{checksum(folder / name)}  {name}\n" for name in [MANIFEST, *files])

@@ -4,11 +4,13 @@ import io
 import logging
 import math
 import re
+import statistics
 import unicodedata
 from array import array
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
 
 import numpy as np
 from sentencepiece import SentencePieceTrainer
@@ -33,32 +35,78 @@ _MAX_WORD_LENGTH = 256
 # Spaces, and what must stay out of pieces: control characters and sentencepiece's own marks.
 _WORD_BREAK = re.compile(f"[\x00-\x1f{SPACE_MARK}▅]")
 
+# For `choose_size`: pieces for the square root of a script's characters of text, and the most
+# pieces that up to four languages get.
+_PIECES_PER_ROOT, _AMPLE_SIZE, _FEW_LANGUAGES = 2.4, 32_000, 4
+_LETTERS_INSPECTED = 10_000  # to tell a language's script
+
 _ID_TYPE = "I"  # Both array and numpy read this as an unsigned C int.
 _MAX_WORDS = 300_000  # Bounds each worker's memory.
 # Text that a model changes if it normalises, lacks byte pieces or treats the first word apart.
 _PROBE = " a  b\u00a0c\td Ａ\u200b ﬁ \U00010348 "
 
 
-def vocabulary_sample(spools: Sequence[Spool]) -> Iterator[str]:
-    """Distinct lines from all over each language's text.
+@dataclass(frozen=True)
+class Sample:
+    """Distinct lines from all over a language's text."""
 
-    A small language's lines are repeated, so that languages weigh as the square roots of their
+    lines: list[str]
+    step: int = 1  # Each stands for this many.
+
+    @property
+    def characters(self) -> int:
+        """In all the distinct text."""
+        return self.step * sum(map(len, self.lines))
+
+    @property
+    def script(self) -> str:
+        """That of most letters, as their Unicode names begin: LATIN, CJK..."""
+        letters = filter(str.isalpha, chain.from_iterable(self.lines))
+        names = (unicodedata.name(x, "").split(" ")[0] for x in islice(letters, _LETTERS_INSPECTED))
+        return statistics.mode([*names] or [""])
+
+
+def samples_of(spools: Sequence[Spool]) -> dict[str, Sample]:
+    languages = sorted({language for spool in spools for language in spool.languages})
+    budget, samples = min(_BYTES_PER_LANGUAGE, _BYTES_IN_ALL / len(languages)), {}
+    for language in languages:
+        own = [spool for spool in spools if language in spool.languages]
+        size = sum(sum(spool.block_sizes) / len(spool.languages) for spool in own)
+        step = max(1, math.ceil(size / budget))
+        lines = chain.from_iterable(spool.column(language, step) for spool in own)
+        samples[language] = Sample(list(dict.fromkeys(lines)), step)
+    return samples
+
+
+def balanced(samples: Mapping[str, Sample]) -> Iterator[str]:
+    """A small language's lines are repeated, so that languages weigh as the square roots of their
     sizes. Without that, a small language would be spelled out letter by letter.
     """
-    languages = sorted({language for spool in spools for language in spool.languages})
-    budget = min(_BYTES_PER_LANGUAGE, _BYTES_IN_ALL / len(languages))
-    samples = [_sample(language, spools, budget) for language in languages]
-    largest = max(map(len, samples))
-    for lines in filter(None, samples):
+    largest = max(len(sample.lines) for sample in samples.values())
+    for lines in filter(None, (sample.lines for sample in samples.values())):
         for _ in range(round(math.sqrt(largest / len(lines)))):
             yield from lines
 
 
-def _sample(language: str, spools: Sequence[Spool], budget: float) -> list[str]:
-    own = [spool for spool in spools if language in spool.languages]
-    size = sum(sum(spool.block_sizes) / len(spool.languages) for spool in own)
-    step = max(1, math.ceil(size / budget))
-    return list(dict.fromkeys(chain.from_iterable(spool.column(language, step) for spool in own)))
+def choose_size(parallel: Mapping[str, Sample], all_text: Mapping[str, Sample]) -> tuple[int, str]:
+    """A vocabulary's size, and the reason for it.
+
+    Words grow in number about as the square root of the text, and only languages of one script
+    share them. Each counts as its script's median language, since a large hub does not help to
+    learn the others' pieces. Nor does monolingual text, but its characters need room too.
+    """
+    scripts = defaultdict(list)
+    for sample in parallel.values():
+        scripts[sample.script].append(sample.characters)
+    roots = sum(math.sqrt(len(own) * statistics.median(own)) for own in scripts.values())
+    alphabet = len(set(chain.from_iterable("".join(each.lines) for each in all_text.values())))
+    most = _AMPLE_SIZE * math.sqrt(max(1, len(all_text) / _FEW_LANGUAGES))
+    size = min(_FIXED_PIECES + alphabet + _PIECES_PER_ROOT * roots, most, MAX_SIZE)
+    median = statistics.median(sample.characters for sample in parallel.values())
+    return 100 * math.ceil(size / 100), (
+        f"{len(parallel):,} languages with a median of {median:,.0f} characters of parallel text, "
+        f"in {len(scripts)} script{'s' * (len(scripts) > 1)} with {alphabet:,} distinct characters"
+    )
 
 
 def train_segmenter(lines: Iterable[str], size: int) -> Segmenter:

@@ -15,6 +15,7 @@ from fairseq_mnmt import MnmtError, prepare
 from fairseq_mnmt.cli.main import main
 from fairseq_mnmt.data import cleaning
 from fairseq_mnmt.data.blocks import Spool
+from fairseq_mnmt.data.store import Store
 
 EN_DE = {"lang_pairs": ["en-de"], "trainpref": Path("train"), "destdir": "data"}
 
@@ -42,6 +43,16 @@ def test_the_result_is_plain_and_nothing_is_printed(capsys):
     }
     assert not capsys.readouterr().out
     assert logging.getLogger().handlers == handlers
+
+
+def test_a_chosen_size_is_explained_and_stored(caplog):
+    caplog.set_level("INFO", "fairseq_mnmt")
+    size = prepare(**EN_DE).vocab_size
+    reason = Store("data").manifest.vocab_size_reason
+    assert reason.startswith("2 languages with a median of ")
+    assert f"a vocabulary of {size} pieces, for {reason}" in caplog.text
+    prepare(**EN_DE | {"destdir": "given"}, vocab_size=280)
+    assert not Store("given").manifest.vocab_size_reason
 
 
 @pytest.mark.parametrize(

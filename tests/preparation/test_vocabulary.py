@@ -13,9 +13,12 @@ from fairseq_mnmt.data.card import ModelCard
 from fairseq_mnmt.data.subwords import (
     MIN_SIZE,
     BlockEncoder,
+    Sample,
+    balanced,
+    choose_size,
     is_lossless,
+    samples_of,
     train_segmenter,
-    vocabulary_sample,
 )
 from fairseq_mnmt.data.vocabulary import BOS, EOS, PAD, SPECIAL_PIECES, UNK, Segmenter, Vocabulary
 from fairseq_mnmt.errors import MnmtError
@@ -135,5 +138,46 @@ def test_languages_weigh_as_the_square_roots_of_their_sizes(tmp_path):
     large, small = Spool(tmp_path, ("en",)), Spool(tmp_path, ("gu",))
     large.append([(f"en {number}",) for number in range(1000)] * 2)
     small.append([(f"gu {number}",) for number in range(10)])
-    languages = [line[:2] for line in vocabulary_sample([large, small])]
+    languages = [line[:2] for line in balanced(samples_of([large, small]))]
     assert (languages.count("en"), languages.count("gu")) == (1000, 100)
+
+
+LATIN, CYRILLIC = "abcdefghijklmnopqrstuvwxyz", "абвгдежзийклмнопрстуфхцчшщ"
+HAN = "".join(map(chr, range(0x4E00, 0x4E00 + 2000)))
+
+
+def chosen_size(*texts, monolingual=()):
+    """Each language's text is its alphabet, and its length in characters."""
+    samples = [Sample([x], length // len(x)) for x, length in [*texts, *monolingual]]
+    return choose_size(dict(enumerate(samples[: len(texts)])), dict(enumerate(samples)))[0]
+
+
+@pytest.mark.parametrize(
+    ("texts", "least", "most"),
+    [
+        ([(LATIN, 26)] * 2, MIN_SIZE, 400),
+        ([(LATIN, 200_000)] * 2, 1000, 2000),
+        ([(LATIN, 200_000), (HAN, 60_000)], 3500, 4500),
+        ([(LATIN, 2_000_000)] * 4, 6000, 8000),
+        ([(LATIN, 8_000_000), *[(LATIN, 450_000)] * 9], 4000, 6000),
+        ([(LATIN, 600_000_000)] * 2, 32_000, 32_000),
+        ([(LATIN, 600_000_000)] * 16, 64_000, 64_000),
+    ],
+)
+def test_the_size_follows_the_text(texts, least, most):
+    assert least <= chosen_size(*texts) <= most
+
+
+def test_scripts_share_no_pieces_and_monolingual_text_adds_only_its_characters():
+    latin = (LATIN, 1_000_000)
+    size = chosen_size(latin, latin)
+    assert chosen_size(latin, (CYRILLIC, 1_000_000)) > 1.3 * size
+    assert chosen_size(latin, latin, monolingual=[(LATIN, 10**9)]) == size
+    assert chosen_size(latin, latin, monolingual=[(HAN, 10**9)]) == size + len(HAN)
+
+
+def test_a_side_that_pairs_repeat_counts_once(tmp_path):
+    spools = [Spool(tmp_path, ("en", code)) for code in ("de", "fr")]
+    for spool in spools:
+        spool.append([(f"{number:04}", f"{number:04}") for number in range(100)])
+    assert {each.characters for each in samples_of(spools).values()} == {400}

@@ -99,7 +99,7 @@ def prepare(**keywords: Any) -> DataSummary:
 def prepare_with(options: PrepareOptions) -> DataSummary:
     with reporting_os_errors(options.destdir):
         inventory = _inventory(options)
-        fractions = _fractions(options.keep_fraction, [entry.pair for entry in inventory.pairs])
+        fractions = _fractions(options.keep_fraction, inventory.plain_pairs)
         _warn_of_idle_flags(options, inventory)
         if options.vocab_from:
             return write_data(inventory, options, fractions, *_read_vocabulary(options.vocab_from))
@@ -123,11 +123,15 @@ def _inventory(options: PrepareOptions) -> Inventory:
 def _warn_of_idle_flags(options: PrepareOptions, inventory: Inventory) -> None:
     if options.seed != PrepareOptions.seed and not (options.keep_fraction or options.hold_out):
         warn_ignored(["seed"], "needs --keep-fraction or --hold-out")
+    if not inventory.plain_pairs:
+        given = [name for name in ("hold_out", "keep_fraction") if getattr(options, name)]
+        warn_ignored(given, "every corpus has a weight, direction or tag of its own")
     if options.max_ratio != PrepareOptions.max_ratio and "ratio" in options.skip_cleaning:
         warn_ignored(["max_ratio"], "--skip-cleaning skips that step")
     if options.one_way and not any(entry.one_way for entry in inventory.pairs):
         warn_ignored(["one_way"], "--lang-pairs has both directions of each pair")
     parallel = [corpus for entry in inventory.pairs for corpus in entry.corpora]
+    parallel += [x for entry in inventory.pairs for each in entry.separate for x in each.corpora]
     corpora = [*parallel, *inventory.monolingual, *inventory.valid, *inventory.test]
     warn_if_no_table(options.columns, paths_of(corpora))
 

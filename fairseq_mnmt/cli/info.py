@@ -86,7 +86,7 @@ def _print_data(store: Store, page: _Page) -> None:
     facts = {"languages": page.listed(store.languages), "directions": page.listed(store.directions)}
     _print_facts(facts | {"vocabulary": _pieces(store.vocabulary, page)})
     if page.fits(store.tables, MOST_ROWS):
-        rows = [(each.split, page.listed(each.columns), _lines(each)) for each in store.tables]
+        rows = [(_name(each), page.listed(each.columns), _lines(each)) for each in store.tables]
         print("\n" + tabulate(rows, ["set", "languages", "lines"], intfmt=","))
     else:
         print("\n" + _format_splits(store.tables))
@@ -100,6 +100,14 @@ def _format_splits(tables: Sequence[StoredTable]) -> str:
         sizes = list(map(_lines, members))
         rows.append((split, len(members), len(languages), sum(sizes), min(sizes), max(sizes)))
     return tabulate(rows, ["set", "corpora", "languages", "lines", "fewest", "most"], intfmt=",")
+
+
+def _name(table: StoredTable) -> str:
+    """With its settings, if it has its own."""
+    if not (use := table.use) or not use.name:
+        return table.split
+    weight = [f"weight {use.weight:g}"] if use.weight else []
+    return f"{table.split} {use.name} ({', '.join([*use.directions, *weight])})"
 
 
 def _lines(table: StoredTable) -> int:

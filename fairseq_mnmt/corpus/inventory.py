@@ -1,8 +1,10 @@
 """Which corpora a project has and what each is for, whether flags or a corpus list named them."""
 
+import logging
 import math
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, permutations
 from pathlib import Path
 
@@ -23,9 +25,23 @@ from fairseq_mnmt.languages import (
     standard_code,
 )
 
+logger = logging.getLogger(__name__)
+
 FORMAT_VERSION = 1  # Of a corpus list.
 _TOP_KEYS = ("format_version", "pairs", "monolingual", "valid", "test")
 _PAIR_KEYS = ("train", "weight", "one_way")
+_SETTINGS = ("weight", "direction", "tag")  # of one corpus
+
+
+@dataclass(frozen=True)
+class SeparateCorpus:
+    """An entry with a weight, direction or tag of its own, which keep it apart in its pair."""
+
+    name: str
+    corpora: Sequence[Corpus]
+    directions: Sequence[Direction]
+    weight: float | None
+    is_tagged: bool
 
 
 @dataclass(frozen=True)
@@ -33,13 +49,27 @@ class PairCorpora:
     """The parallel text of two languages."""
 
     pair: Direction
-    corpora: Sequence[Corpus]
+    corpora: Sequence[Corpus]  # those with no settings of their own
     one_way: bool = False
     weight: float | None = None
+    separate: Sequence[SeparateCorpus] = ()
+
+    @property
+    def plain_directions(self) -> list[Direction]:
+        return [self.pair] if self.one_way else [self.pair, self.pair.reverse]
 
     @property
     def directions(self) -> list[Direction]:
-        return [self.pair] if self.one_way else [self.pair, self.pair.reverse]
+        return list(self.texts_by_direction())
+
+    @property
+    def supervised(self) -> list[Direction]:
+        untagged = [each for each in self.separate if not each.is_tagged]
+        return replace(self, separate=untagged).directions
+
+    def texts_by_direction(self) -> Counter[Direction]:
+        plain = self.plain_directions if self.corpora else []
+        return Counter(chain(plain, *(each.directions for each in self.separate)))
 
 
 @dataclass(frozen=True)
@@ -55,8 +85,17 @@ class Inventory:
         return sorted({*paired, *(corpus.languages[0] for corpus in self.monolingual)})
 
     @property
+    def plain_pairs(self) -> list[Direction]:
+        """Those that have text with no settings of its own."""
+        return [entry.pair for entry in self.pairs if entry.corpora]
+
+    @property
     def directions(self) -> list[Direction]:
         return [direction for entry in self.pairs for direction in entry.directions]
+
+    @property
+    def supervised(self) -> list[Direction]:
+        return [direction for entry in self.pairs for direction in entry.supervised]
 
     @property
     def weights(self) -> dict[Direction, float]:
@@ -166,6 +205,8 @@ class _CorpusListReader:
             raise MnmtError("give a weight for every pair, or for none.")
         if all(entry.weight == 0 for entry in entries):
             raise MnmtError("at least one weight must be above 0.")
+        if not any(entry.supervised for entry in entries):
+            raise MnmtError("every corpus has a tag, but a model must learn from text without one.")
         monolingual = [
             corpus for code, node in mono.items() for corpus in self._mono(spelling[code], node)
         ]
@@ -176,12 +217,63 @@ class _CorpusListReader:
     def _pair(self, pair: Direction, node: yaml.Node) -> PairCorpora:
         is_mapping = isinstance(node, yaml.MappingNode)
         keys = self._mapping(node, _PAIR_KEYS, required="train") if is_mapping else {"train": node}
-        corpora: list[Corpus] = []
-        for item in self._items(keys["train"]):
-            corpora += self._corpora(item, pair, pair, lambda found: found.for_pair(pair))
         one_way = "one_way" in keys and self._truth(keys["one_way"])
         weight = self._weight(keys["weight"]) if "weight" in keys else None
-        return PairCorpora(pair, corpora, one_way, weight)
+        entry = PairCorpora(pair, (), one_way, weight)
+        corpora: list[Corpus] = []
+        separate: dict[str, SeparateCorpus] = {}
+        for item in self._items(keys["train"]):
+            files, settings = self._without_settings(item, pair)
+            found = self._corpora(files, pair, pair, lambda x: x.for_pair(pair), _SETTINGS)
+            is_tagged = "tag" in settings and self._tag(settings.pop("tag"))
+            if not settings and not is_tagged:
+                corpora += found
+                continue
+            directions, weight = entry.plain_directions, None
+            if "direction" in settings:
+                directions = [self._direction(settings["direction"], pair)]
+            if "weight" in settings and not (weight := self._weight(settings["weight"])):
+                raise MnmtError("a corpus's weight must be above 0. Or leave the corpus out.")
+            name = self._name(files, pair)
+            name += f" #{len(separate) + 1}" * (name in separate)
+            separate[name] = SeparateCorpus(name, found, directions, weight, is_tagged)
+        entry = replace(entry, corpora=corpora, separate=list(separate.values()))
+        texts = entry.texts_by_direction()
+        for each in entry.separate:
+            if each.weight and all(texts[direction] == 1 for direction in each.directions):
+                logger.warning(
+                    f"warning: {self.path}: the weight of {each.name} does nothing, since no other "
+                    f"corpus of {pair} shares its directions. Give the pairs weights instead."
+                )
+        return entry
+
+    def _without_settings(
+        self, node: yaml.Node, pair: Direction
+    ) -> tuple[yaml.Node, dict[str, yaml.Node]]:
+        """A corpus's entry, less its weight, direction and tag, and those."""
+        if not isinstance(node, yaml.MappingNode):
+            return node, {}
+        # `tag` is also a language's code.
+        own = {k: v for k, v in self._mapping(node).items() if k in _SETTINGS and k not in pair}
+        rest = [(key, value) for key, value in node.value if key.value not in own]
+        return yaml.MappingNode(node.tag, rest, node.start_mark), own
+
+    def _name(self, node: yaml.Node, pair: Direction) -> str:
+        """The end of an entry's path, or of its first language's."""
+        keys = self._mapping(node)
+        return "/".join(Path(self._text(keys.get("path") or keys[pair.source])).parts[-2:])
+
+    def _direction(self, node: yaml.Node, pair: Direction) -> Direction:
+        codes = [match_language(code, pair) for code in Direction.parse(self._text(node))]
+        for direction in (pair, pair.reverse):
+            if codes == list(direction):
+                return direction
+        raise MnmtError(f"the direction '{node.value}' is neither {pair} nor {pair.reverse}.")
+
+    def _tag(self, node: yaml.Node) -> bool:
+        if self._text(node).lower() not in TRUTH:
+            raise MnmtError(f"a tag has no name: write 'tag: true', not '{node.value}'.")
+        return self._truth(node)
 
     def _mono(self, language: str, node: yaml.Node) -> Iterator[SeparateFiles]:
         for item in self._items(node):
@@ -200,8 +292,9 @@ class _CorpusListReader:
         languages: Sequence[str],
         order: Direction | None,
         choose: Callable[[FoundCorpora], list[Corpus]],
+        other_keys: Sequence[str] = (),
     ) -> list[Corpus]:
-        keys, encoding, columns = self._entry(node, languages)
+        keys, encoding, columns = self._entry(node, (*languages, *other_keys))
         if "path" in keys:
             prefix = str(self._path(keys["path"]))
             return choose(find_corpora(prefix, languages, encoding, order, columns))
@@ -209,12 +302,12 @@ class _CorpusListReader:
         return [SeparateFiles(next(iter(files.values())).stem, files, encoding, columns)]
 
     def _entry(
-        self, node: yaml.Node, languages: Sequence[str]
+        self, node: yaml.Node, known: Sequence[str]
     ) -> tuple[dict[str, yaml.Node], str | None, ColumnNames]:
         """Its `path` or else a file for each language, its encoding, and its columns."""
         if not isinstance(node, yaml.MappingNode):
             return {"path": node}, self.encoding, self.columns
-        keys = self._mapping(node, ("path", "encoding", "columns", *languages))
+        keys = self._mapping(node, ("path", "encoding", "columns", *known))
         encoding = self._text(keys.pop("encoding")) if "encoding" in keys else self.encoding
         if encoding and not is_encoding(encoding):
             raise MnmtError(f"'{encoding}' is not an encoding such as cp1252 or gb18030.")

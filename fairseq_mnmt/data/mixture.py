@@ -3,10 +3,10 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Optional
+from typing import NamedTuple, Optional, TypeVar
 
 from fairseq_mnmt.data.card import MOST_ROWS
-from fairseq_mnmt.data.store import Bitext, IdColumn, Store
+from fairseq_mnmt.data.store import TAGGED, Bitext, IdColumn, Store
 from fairseq_mnmt.data.vocabulary import Vocabulary
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.flags import check_limits, flag
@@ -28,6 +28,7 @@ class MixtureOptions:
 
 
 PARALLEL = "parallel"
+_Key = TypeVar("_Key")
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +39,12 @@ class Lesson:
     bitext: Bitext
     # For synthetic pairs: one side of `bitext` is first translated in this direction.
     teacher: Direction | None = None
-    kind: str = PARALLEL  # or the name of its objective, which the mixture fills in
+    kind: str = PARALLEL  # or TAGGED, or the name of its objective, which the mixture fills in
+    corpus: str = ""  # the name of one that has a weight, direction or tag of its own
 
     @property
     def name(self) -> str:
-        return f"{self.direction} {self.kind}"
+        return f"{self.direction} {self.kind} {self.corpus}".rstrip()
 
 
 class Supplement(NamedTuple):
@@ -64,9 +66,18 @@ class Mixture:
     def __init__(self, store: Store, options: MixtureOptions, max_update: int) -> None:
         self._store, self._options, self._max_update = store, options, max_update
         check_limits(MixtureOptions, options)
+        self._texts = _texts_by_direction(store)
         chances = self._direction_chances()
-        self.parallel = {direction: self._train(direction) for direction in chances}
-        self._chances = {Lesson(d, self.parallel[d]): chance for d, chance in chances.items()}
+        self._chances = {
+            lesson: chance * share
+            for direction, chance in chances.items()
+            for lesson, share in _shares(self._texts_of(direction)).items()
+        }
+        # Untagged text. A direction that has none stays zero-shot.
+        untagged = [lesson.direction for lesson in self._chances if lesson.kind == PARALLEL]
+        self.parallel = {direction: self._train(direction) for direction in untagged}
+        if not self.parallel:
+            raise MnmtError("Only tagged text is left to train on. Train another direction too.")
         self._supplements: list[Supplement] = []
         self.lessons = list(self._chances)
 
@@ -104,6 +115,12 @@ class Mixture:
         return list(self.parallel)
 
     @property
+    def corpus_shares(self) -> dict[Lesson, float]:
+        """Each corpus with settings of its own, and its share of its direction."""
+        shares = (x for texts in self._texts.values() for x in _shares(texts).items())
+        return {x: share for x, share in shares if x.corpus and x in self._chances}
+
+    @property
     def targets(self) -> list[str]:
         return sorted({lesson.direction.target for lesson in self.lessons})
 
@@ -124,10 +141,17 @@ class Mixture:
             raise MnmtError(f"{self._store.path} has no training lines for {direction}.")
         return bitext
 
+    def _texts_of(self, direction: Direction) -> dict[Lesson, float | None]:
+        """Its lessons, with any weights that the corpus list gave them."""
+        return self._texts.get(direction) or {Lesson(direction, self._train(direction)): None}
+
     def _direction_chances(self) -> dict[Direction, float]:
         options, store = self._options, self._store
         directions = sorted(map(self._resolve, parse_directions(options.directions)))
-        lines = {d: len(self._train(d).source) for d in directions or store.directions}
+        lines = {
+            direction: sum(len(lesson.bitext.source) for lesson in self._texts_of(direction))
+            for direction in directions or sorted({*store.directions, *self._texts})
+        }
         if options.sampling_weights and options.sampling_policy:
             raise MnmtError("Give either --sampling-weights or --sampling-policy, not both.")
         if options.sampling_weights:
@@ -145,6 +169,29 @@ class Mixture:
         if direction.source == direction.target:
             raise MnmtError(f"--directions: for {direction}, use --autoencode.")
         return direction
+
+
+def _texts_by_direction(store: Store) -> dict[Direction, dict[Lesson, float | None]]:
+    """For the pairs in which some corpus has settings of its own."""
+    texts: dict[Direction, dict[Lesson, float | None]] = {}
+    for table, use in ((table, table.use) for table in store.tables if table.use):
+        kind = TAGGED if table.split == TAGGED else PARALLEL
+        for direction in map(Direction.parse, use.directions):
+            lesson = Lesson(direction, table.bitext(direction), kind=kind, corpus=use.name)
+            texts.setdefault(direction, {})[lesson] = use.weight
+    return texts
+
+
+def _shares(weights: Mapping[Lesson, float | None]) -> dict[Lesson, float]:
+    """How a direction's corpora divide its mini-batches.
+
+    Those with no weight divide a weight of 1 by their lines. A machine can make any number of
+    lines, so a tagged corpus counts for no more than the untagged ones have.
+    """
+    lines = {lesson: len(lesson.bitext.source) for lesson, x in weights.items() if x is None}
+    real = sum(count for lesson, count in lines.items() if lesson.kind != TAGGED)
+    lines = {lesson: min(count, real or count) for lesson, count in lines.items()}
+    return _normalised({x: weights[x] or lines[x] / sum(lines.values()) for x in weights})
 
 
 def format_chances(chances: Mapping[Lesson, float]) -> str:
@@ -191,12 +238,12 @@ def _weights(text: str, directions: list[Direction]) -> dict[Direction, float]:
     return weights
 
 
-def _normalised(weights: Mapping[Direction, float]) -> dict[Direction, float]:
+def _normalised(weights: Mapping[_Key, float]) -> dict[_Key, float]:
     """Scale weights to sum to 1, and leave out those that are 0."""
     total = sum(weights.values())
     if total == 0:
         raise MnmtError("Every sampling weight is 0, so there is nothing to train on.")
-    return {direction: weight / total for direction, weight in weights.items() if weight}
+    return {key: weight / total for key, weight in weights.items() if weight}
 
 
 def _check(kind: str, supplement: Supplement, languages: Sequence[str], max_update: int) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 from fairseq_mnmt.corpus.corpora import Corpus
 from fairseq_mnmt.corpus.discovery import find_corpora
 from fairseq_mnmt.corpus.identifier import is_identifiable
-from fairseq_mnmt.corpus.inventory import Inventory
+from fairseq_mnmt.corpus.inventory import Inventory, SeparateCorpus
 from fairseq_mnmt.corpus.records import Row, Skipped
 from fairseq_mnmt.corpus.testsets import TestSet, read_test_sets
 from fairseq_mnmt.data.blocks import BlockMap, Spool, in_workers
@@ -30,7 +30,7 @@ from fairseq_mnmt.data.cleaning import (
 )
 from fairseq_mnmt.data.holding_out import hold_out, is_covered, too_few
 from fairseq_mnmt.data.noise import find_noise
-from fairseq_mnmt.data.store import Bitext, IdColumn, PackedBlock, StoreWriter
+from fairseq_mnmt.data.store import TAGGED, Bitext, IdColumn, PackedBlock, StoreWriter, TableUse
 from fairseq_mnmt.data.subwords import (
     BlockEncoder,
     balanced,
@@ -130,8 +130,9 @@ class _Tables:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         self.workers = options.workers or min(cores or 1, _MOST_DEFAULT_WORKERS)
         self.spools: list[tuple[str, Spool]] = []  # each with its split
+        self.separate: dict[Spool, SeparateCorpus] = {}
         self.counts: dict[str, LineCounts] = {}
-        self.places: dict[str, Places] = {}
+        self.places: dict[Spool, Places] = {}
         self.given = {"valid": read_test_sets(inventory.valid)}
         self.given["test"] = read_test_sets(inventory.test)
         self.split_off: dict[str, list[TestSet]] = {"valid": [], "test": []}
@@ -144,13 +145,16 @@ class _Tables:
             pairs = [
                 self._collect(entry.pair, _records(entry.corpora, entry.pair), filters)
                 for entry in self.inventory.pairs
+                if entry.corpora
             ]
-        if "noise" not in self.options.skip_cleaning:
-            pairs = list(map(self._without_noise, pairs))
-        if self.options.hold_out:
+        pairs = [self._without_noise(pair, name_of(pair)) for pair in pairs]
+        if self.options.hold_out and pairs:
             pairs = self._hold_out(pairs, self.options.hold_out)
         rests = [self._keep(pair, fractions.get(Direction(*pair.languages), 1)) for pair in pairs]
         with in_workers(self._filters(self.options), self.workers) as filters:
+            for entry in self.inventory.pairs:
+                for each in entry.separate:
+                    self._add_separate(entry.pair, each, filters)
             for code in self.inventory.languages:
                 own = [each for each in self.inventory.monolingual if code in each.languages]
                 corpora = list(_records(own, [code])) + [
@@ -160,6 +164,15 @@ class _Tables:
                 ]
                 if corpora:
                     self.spools.append(("mono", self._collect([code], corpora, filters)))
+
+    def _add_separate(
+        self, pair: Direction, corpus: SeparateCorpus, filters: BlockMap[Verdicts]
+    ) -> None:
+        """A machine may have made it, so no set is split off it."""
+        name = f"{pair} {corpus.name}"
+        spool = self._collect(pair, _records(corpus.corpora, pair), filters, name)
+        self.separate[spool := self._without_noise(spool, name)] = corpus
+        self.spools.append((TAGGED if corpus.is_tagged else "train", spool))
 
     def learn_vocabulary(self, size: int | None) -> Vocabulary:
         samples, why = samples_of([spool for _, spool in self.spools]), ""
@@ -200,26 +213,45 @@ class _Tables:
                 yield packed
                 advance(len(packed.lengths) // len(spool.languages))
 
+        def use_of(split: str, spool: Spool) -> TableUse | None:
+            if each := self.separate.get(spool):
+                return TableUse(
+                    [str(respelled(d)) for d in each.directions], each.name, each.weight
+                )
+            if split == "train" and (entry := divided.get(spool.languages)):
+                return TableUse([str(respelled(d)) for d in entry.plain_directions])
+            return None
+
+        def place(table: tuple[str, Spool]) -> int:
+            """A pair's training tables lie together, so that they can be read as one."""
+            return order[table[1].languages] if table[0] == "train" else len(order)
+
+        order = {tuple(entry.pair): index for index, entry in enumerate(self.inventory.pairs)}
+        divided = {tuple(entry.pair): entry for entry in self.inventory.pairs if entry.separate}
         writer = StoreWriter(self.folder, vocabulary)
         with (
             in_workers(BlockEncoder(vocabulary), self.workers) as encoders,
             progress("encoding", sum(spool.lines for _, spool in self.spools)) as advance,
         ):
-            for split, spool in self.spools:
+            for split, spool in sorted(self.spools, key=place):
+                use = use_of(split, spool)
                 spool.languages = tuple(spelling[code] for code in spool.languages)
-                writer.add_table(split, spool.languages, encoded(spool))
+                writer.add_table(split, spool.languages, encoded(spool), use)
                 spool.remove()
         weights = {respelled(direction): x for direction, x in self.inventory.weights.items()}
-        writer.finish(list(map(respelled, self.inventory.directions)), weights, self.size_reason)
+        writer.finish(list(map(respelled, self.inventory.supervised)), weights, self.size_reason)
 
     def _note_gaps(self) -> None:
         for kind, sets in (("validation", self.given["valid"]), ("test", self.given["test"])):
-            lacking = [
-                each.pair for each in self.inventory.pairs if not is_covered(each.pair, sets)
-            ]
-            if lacking and (sets or kind == "validation") and not self.options.hold_out:
-                advice = "--hold-out N splits one off."
-                logger.info(f"note: there is no {kind} set for {listed(lacking)}. {advice}")
+            pairs = (entry for entry in self.inventory.pairs if entry.supervised)
+            lacking = [entry for entry in pairs if not is_covered(entry.pair, sets)]
+            advice = "--hold-out N splits one off."
+            if self.options.hold_out:
+                lacking = [entry for entry in lacking if not entry.corpora]
+                advice = "--hold-out leaves a corpus with its own weight or direction whole."
+            if lacking and (sets or kind == "validation"):
+                names = listed([entry.pair for entry in lacking])
+                logger.info(f"note: there is no {kind} set for {names}. {advice}")
         # This also loads langid before the workers fork, so that they share it.
         for code in self.inventory.languages if self.options.check_language else ():
             if not is_identifiable(code):
@@ -230,28 +262,34 @@ class _Tables:
         return Filters(options, self.inventory.languages, given, split_off)
 
     def _collect(
-        self, languages: Sequence[str], corpora: Iterable[_Records], filters: BlockMap[Verdicts]
+        self,
+        languages: Sequence[str],
+        corpora: Iterable[_Records],
+        filters: BlockMap[Verdicts],
+        name: str = "",
     ) -> Spool:
         spool, counts = Spool(self.scratch, languages), LineCounts()
-        self.counts[name_of(spool)] = counts
+        self.counts[name := name or name_of(spool)] = counts
         with Cleaner(spool, counts, self.folder) as cleaner:
             for corpus, records in corpora:
                 cleaner.add(corpus, records, filters)
-        self.places[name_of(spool)] = cleaner.places
+        self.places[spool] = cleaner.places
         if not spool.lines:
             advice = "Check the files, --max-length and --max-ratio."
             if "overlap" in counts.dropped:
                 advice = "To train on validation or test lines, give --skip-cleaning overlap."
             why = describe_dropped(counts.dropped)
-            raise MnmtError(f"{name_of(spool)}: cleaning drops every line ({why}). {advice}")
+            raise MnmtError(f"{name}: cleaning drops every line ({why}). {advice}")
         return spool
 
-    def _without_noise(self, pair: Spool) -> Spool:
-        name, rest = name_of(pair), Spool(self.scratch, pair.languages)
+    def _without_noise(self, pair: Spool, name: str) -> Spool:
+        if "noise" in self.options.skip_cleaning:
+            return pair
+        rest = Spool(self.scratch, pair.languages)
         if not (verdicts := find_noise(pair, name, self.workers)).any():
             return pair
         with Cleaner(rest, self.counts[name], self.folder) as cleaner:
-            cleaner.add_without_noise(pair, verdicts, self.places[name])
+            cleaner.add_without_noise(pair, verdicts, self.places[pair])
         pair.remove()
         return rest
 

@@ -3,12 +3,13 @@
 A table is a number of lines aligned across its languages: two for a training pair, one for
 monolingual text, any number for a validation or test set. All tables lie end to end in one file of
 ids and one of offsets, line by line, so a folder of any size takes two file descriptors and little
-time to open.
+time to open. A corpus with a weight, direction or tag of its own has a table of its own.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from functools import cached_property
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -21,6 +22,8 @@ from fairseq_mnmt.stored import DamagedError, checksum, read_json, write_json
 
 MANIFEST, IDS, OFFSETS = "data.json", "ids.bin", "offsets.bin"
 FULL_CHECKSUMS = "SHA256SUMS"  # For `sha256sum --check`, which reads every byte.
+# The split of corpora that have a tag. What learns from "train" thus learns from real text.
+TAGGED = "tagged"
 _OFFSET_TYPE = "<i8"
 _REMEDY = "Copy or prepare it again."
 # Stored checksums depend on these two numbers, so they can never change.
@@ -31,17 +34,27 @@ _COLUMNS_TO_ENCODE, _LINES_TO_ENCODE, _AGREEING_SHARE = 16, 16, 0.8
 
 
 @dataclass(frozen=True)
+class TableUse:
+    """How training draws from a table of a pair in which some corpus has settings of its own."""
+
+    directions: list[str]
+    name: str = ""  # The pair's other text has none.
+    weight: float | None = None
+
+
+@dataclass(frozen=True)
 class TableEntry:
     split: str
     languages: list[str]
     lines: int
+    use: TableUse | None = None
 
 
 @dataclass(frozen=True)
 class DataManifest:
     languages: list[str]
     added_languages: list[str]
-    directions: list[str]  # to be trained
+    directions: list[str]  # to be trained, on text with no tag
     weights: dict[str, float]  # for sampling, if a corpus list gave any
     id_type: Literal["<u2", "<u4"]
     tables: list[TableEntry]
@@ -99,8 +112,12 @@ class Bitext(NamedTuple):
 
 
 class StoredTable(NamedTuple):
-    split: str  # train, mono, valid or test
+    split: str  # train, tagged, mono, valid or test
     columns: dict[str, IdColumn]
+    use: TableUse | None = None
+
+    def bitext(self, direction: Direction) -> Bitext:
+        return Bitext(self.columns[direction.source], self.columns[direction.target])
 
     def checksum(self) -> str:
         """Tells its text from any other, wherever in the folder it lies."""
@@ -138,11 +155,19 @@ class Store:
             raise self._damaged(error) from None
 
     def bitext(self, split: str, direction: Direction) -> Bitext | None:
-        """The first table of a split that aligns the two languages."""
-        for table in self.tables:
-            if table.split == split and set(direction) <= table.columns.keys():
-                return Bitext(table.columns[direction.source], table.columns[direction.target])
-        return None
+        """All untagged training text of two languages, or the first other set that aligns them."""
+        own = [x for x in self.tables if x.split == split and set(direction) <= x.columns.keys()]
+        if split == "train" and len(own) > 1:
+            return self._joined[tuple(own[0].columns)].bitext(direction)
+        return own[0].bitext(direction) if own else None
+
+    @cached_property
+    def _joined(self) -> dict[tuple[str, ...], StoredTable]:
+        """Each pair's training tables as one. They lie end to end, so nothing is copied."""
+        groups = groupby(self.manifest.tables, lambda entry: (entry.split, entry.languages))
+        entries = [TableEntry(*key, sum(entry.lines for entry in group)) for key, group in groups]
+        tables = _map_tables(self.path, entries, self.manifest.id_type)
+        return {tuple(table.columns): table for table in tables if table.split == "train"}
 
     def columns(self, split: str, language: str) -> list[IdColumn]:
         """All of a language's text in a split."""
@@ -226,7 +251,11 @@ class StoreWriter:
         (folder / OFFSETS).write_bytes(np.zeros(1, _OFFSET_TYPE).tobytes())
 
     def add_table(
-        self, split: str, languages: Sequence[str], blocks: Iterable[PackedBlock]
+        self,
+        split: str,
+        languages: Sequence[str],
+        blocks: Iterable[PackedBlock],
+        use: TableUse | None = None,
     ) -> None:
         folder, lines = self._folder, 0
         with (folder / IDS).open("ab") as ids_file, (folder / OFFSETS).open("ab") as offsets_file:
@@ -236,7 +265,7 @@ class StoreWriter:
                 offsets_file.write(ends.astype(_OFFSET_TYPE).tobytes())
                 self._ids_written += len(ids)
                 lines += len(lengths) // len(languages)
-        self._tables.append(TableEntry(split, list(languages), lines))
+        self._tables.append(TableEntry(split, list(languages), lines, use))
 
     def finish(
         self,
@@ -282,7 +311,7 @@ def _map_tables(folder: Path, entries: Sequence[TableEntry], id_type: str) -> li
             language: IdColumn(ids, bounds[index:-1:width], bounds[index + 1 :: width], folder)
             for index, language in enumerate(entry.languages)
         }
-        tables.append(StoredTable(entry.split, columns))
+        tables.append(StoredTable(entry.split, columns, entry.use))
     return tables
 
 

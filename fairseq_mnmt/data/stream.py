@@ -9,7 +9,7 @@ import numpy as np
 
 from fairseq_mnmt.data.card import BudgetRow
 from fairseq_mnmt.data.mixture import PARALLEL, Lesson, Mixture
-from fairseq_mnmt.data.store import Bitext
+from fairseq_mnmt.data.store import TAGGED, Bitext
 
 # Lines are sorted by length within pools of this many. Larger pools save no more padding, and a
 # corpus of any size then costs the same memory and start-up time.
@@ -151,23 +151,21 @@ class BatchStream:
 
     def budget(self) -> list[BudgetRow]:
         """What has been drawn so far."""
-        corpora: dict[str, list[Lesson]] = {}
+        corpora: dict[tuple[object, ...], list[Lesson]] = {}
         for lesson in self._mixture.lessons:
-            corpora.setdefault(self._row_name(lesson), []).append(lesson)
+            is_stored = lesson.kind in (PARALLEL, TAGGED)  # Then both directions share a row.
+            way = frozenset(lesson.direction) if is_stored else lesson.direction
+            corpora.setdefault((way, lesson.kind, lesson.corpus), []).append(lesson)
         rows, state = [], self.state_dict()
-        for name, lessons in corpora.items():
+        for lessons in corpora.values():
+            first = min(lessons, key=lambda lesson: lesson.direction)
+            name = first.name.replace(f" {PARALLEL}", "", first.kind == PARALLEL)
             seen = sum(state["segments"].get(lesson.name, 0) for lesson in lessons)
             batches = sum(state["batches"].get(lesson.name, 0) for lesson in lessons)
             available = len(lessons[0].bitext.source)
             share = batches / max(state["drawn"], 1)
             rows.append(BudgetRow(name, seen, available, batches, share))
         return rows
-
-    def _row_name(self, lesson: Lesson) -> str:
-        if lesson.kind != PARALLEL:
-            return lesson.name
-        both_ways = (lesson.direction, lesson.direction.reverse)
-        return str(min(direction for direction in both_ways if direction in self._mixture.parallel))
 
     def state_dict(self) -> dict[str, Any]:
         if self._peeked:

@@ -196,6 +196,8 @@ class Start:
                 return f"{lines:,} lines of {direction}, not {now['directions'][direction]:,}"
         if lessons := [x for x, text in now["text"].items() if before["text"].get(x, text) != text]:
             return f"other text for {listed(lessons)}"
+        if self.checkpoint.run.get("corpora", {}) != now["corpora"]:
+            return "other weights, directions or tags for the corpora of a pair"
         if self.checkpoint.seed != seed:
             return f"--seed {self.checkpoint.seed}, not {seed}"
         return None
@@ -255,6 +257,7 @@ def describe_run(task: Any, cfg: Any) -> dict[str, Any]:
         "command": _command(),
         "languages": list(languages_of(lesson.direction for lesson in mixture.lessons)),
         "directions": dict(sorted((str(d), len(x.source)) for d, x in mixture.parallel.items())),
+        "corpora": {x.name: round(share, 9) for x, share in mixture.corpus_shares.items()},
         "text": {lesson.name: text_of(lesson.bitext) for lesson in mixture.lessons},
         "validation": checksum([repr(sorted(rows))]),
     }

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from fairseq_mnmt.data.mixture import Lesson
-from fairseq_mnmt.data.store import Bitext
+from fairseq_mnmt.data.store import TAGGED, Bitext
 from fairseq_mnmt.data.stream import BatchStream, Draw
-from fairseq_mnmt.data.vocabulary import PAD
+from fairseq_mnmt.data.vocabulary import BOS, PAD
 from fairseq_mnmt.languages import Direction
 from fairseq_mnmt.models.backbones.base import Memory
 from fairseq_mnmt.models.plain import PlainModel
@@ -66,7 +67,13 @@ class Prediction(NamedTuple):
 def read_draw(draw: Draw) -> Batch:
     """On the host. All that is random about it follows from the draw's seed."""
     lesson, random = draw.lesson, torch.Generator().manual_seed(draw.seed)
-    return Batch.read(lesson.direction, lesson.bitext, draw.lines, random=random, lesson=lesson)
+    batch = Batch.read(lesson.direction, lesson.bitext, draw.lines, random=random, lesson=lesson)
+    return replace(batch, source=tagged(batch.source)) if lesson.kind == TAGGED else batch
+
+
+def tagged(source: Tensor) -> Tensor:
+    """With a first piece that no text has, in any vocabulary."""
+    return F.pad(source, (1, 0), value=BOS)
 
 
 def lengths(ids: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ import logging
 import zlib
 from bisect import bisect
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import permutations, takewhile
@@ -43,9 +43,11 @@ class Dictionary:
     terms: Entries = field(default_factory=dict)  # the user's, which win
 
     @classmethod
-    def learn(cls, store: Store, glossary: Sequence[Corpus] = ()) -> "Dictionary":
+    def learn(
+        cls, store: Store, glossary: Sequence[Corpus] = (), only: Collection[Direction] = ()
+    ) -> "Dictionary":
         """Of each pair, both ways."""
-        pairs = sorted({min(each, each.reverse) for each in store.directions})
+        pairs = sorted({min(each, each.reverse) for each in only or store.directions})
         dictionary = cls({}, _read_terms(glossary, pairs))
         for pair in pairs:
             logger.info(f"{pair}: aligning words")

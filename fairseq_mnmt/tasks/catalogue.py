@@ -21,7 +21,7 @@ from fairseq_mnmt.tasks.generation import OTHER_SEARCHES, SEARCH_FLAGS
 
 KINDS = ("task", "arch", *REGISTRIES)
 PATHS = {"data", "save_dir", "restore_file", "finetune_from_model", "continue_once"}
-PATHS |= {"config", "log_file", "tensorboard_logdir"}
+PATHS |= {"config", "teacher", "log_file", "tensorboard_logdir"}
 PRECISION_FLAGS = ("fp16", "bf16", "amp", "memory_efficient_fp16", "memory_efficient_bf16")
 _EXPECTED: dict[Any, str] = {int: "a whole number", float: "a number"}
 _SHOWN = 60  # characters of a wrong value

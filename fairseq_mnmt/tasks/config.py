@@ -37,6 +37,9 @@ class TaskConfig(MixtureOptions, FairseqDataclass):
         least=1,
     )
     lexical_init: bool = flag(False, "start pieces that translate each other with like embeddings")
+    with_dictionary: bool = flag(
+        False, "keep a dictionary in the model, and at the end choose each direction's search"
+    )
     train_only: str = flag("", "update only what these languages own, as in cs or cs,pl")
     valid_lines: int = flag(1000, "validate on at most this many lines of each direction")
     valid_zero_shot: bool = flag(False, "validate zero-shot directions too, outside the means")

@@ -273,11 +273,16 @@ def _idle_rules(args: Namespace) -> Iterator[tuple[bool, str, str]]:
     yield args.keep_interval_updates <= 0, "keep_interval_updates_pattern", "all are kept"
     yield not args.max_update, "decay_fraction", "needs --max-update"
     yield not args.aim_repo, "aim_run_hash", "needs --aim-repo"
-    is_translating = args.back_translate or args.forward_translate
-    reason = "needs --back-translate or --forward-translate"
+    is_translating = args.back_translate or args.forward_translate or args.back_translate_mono
+    reason = "needs --back-translate, --back-translate-mono or --forward-translate"
     yield not is_translating, "synthetic_start synthetic_pool", reason
-    yield not args.back_translate, "mark_back_translation", "needs --back-translate"
+    makes_sources = args.back_translate or args.back_translate_mono or args.teach_sources
+    reason = "needs --back-translate, --back-translate-mono or --teach-sources"
+    yield not makes_sources, "mark_back_translation", reason
     yield not args.swap_words, "swap_words_end", "needs --swap-words"
+    yield not args.teach_sources, "teach_sources_end", "needs --teach-sources"
+    is_taught = args.teach_sources or args.teach_targets
+    yield not is_taught, "teacher", "needs --teach-sources or --teach-targets"
     is_single = args.update_freq[0] == 1 and not (is_translating and args.synthetic_pool > 1)
     yield is_single, "pass_tokens", "an update has one mini-batch; see --update-freq"
     yield not _has_gpu(args), "empty_cache_freq", "no GPU is used"

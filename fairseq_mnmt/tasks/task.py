@@ -5,9 +5,10 @@ from collections.abc import Callable
 from dataclasses import fields
 from functools import cached_property
 from itertools import chain, count
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+import torch
 from fairseq.data import FairseqDataset
 from fairseq.data.iterators import CountingIterator, EpochBatchIterating
 from fairseq.tasks import FairseqTask, register_task
@@ -19,6 +20,7 @@ from fairseq_mnmt.data.mixture import Mixture, MixtureOptions
 from fairseq_mnmt.data.store import Bitext, Store
 from fairseq_mnmt.data.stream import BatchLimits, BatchStream, bucket
 from fairseq_mnmt.data.vocabulary import EOS, PAD
+from fairseq_mnmt.decoding.dictionary import Dictionary
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.flags import warn_ignored
 from fairseq_mnmt.languages import Direction, languages_of, resolve_language
@@ -33,6 +35,8 @@ from fairseq_mnmt.training import hardware, validation
 from fairseq_mnmt.training.batch import Batch, Feed, lengths
 from fairseq_mnmt.training.objectives import Objectives
 from fairseq_mnmt.training.remedies import allow_seen_outputs
+from fairseq_mnmt.training.teachers import TextTeacher
+from fairseq_mnmt.training.teaching import OutsideTeaching
 from fairseq_mnmt.training.workers import ALONE, Workers
 
 logger = logging.getLogger(__name__)
@@ -138,8 +142,27 @@ class MnmtTask(Generating, FairseqTask):
     def mixture(self) -> Mixture:
         options = MixtureOptions(**{x.name: self.cfg[x.name] for x in fields(MixtureOptions)})
         mixture = Mixture(self.store, options, self._setting("optimization.max_update", 0))
+        pupils = [x for x in self.objectives.by_name.values() if isinstance(x, OutsideTeaching)]
+        teacher = self._teacher(mixture) if pupils else None
+        for each in pupils:
+            each.ask = cast(TextTeacher, teacher)
         self.objectives.supplement(mixture, lenient=bool(self.cfg.preset))
         return mixture
+
+    def _teacher(self, mixture: Mixture) -> TextTeacher:
+        vocabulary, pairs = mixture.vocabulary, mixture.supervised
+        if not (path := self.cfg.get("teacher")):
+            return TextTeacher.of_dictionary(lambda: self.dictionary, pairs, vocabulary)
+        has_gpu = torch.cuda.is_available() and not self._setting("common.cpu", False)
+        device = f"cuda:{torch.cuda.current_device()}" if has_gpu else "cpu"
+        return TextTeacher.of_model(path, device, languages_of(pairs), vocabulary)
+
+    @cached_property
+    def dictionary(self) -> Dictionary:
+        """A resumed run has its own already."""
+        if self.start and self.start.is_resumed and self.start.checkpoint.card.dictionary:
+            return Dictionary.from_bytes(self.start.checkpoint.card.dictionary)
+        return Dictionary.learn(self.store, only=self.mixture.supervised)
 
     @cached_property
     def card(self) -> ModelCard:
@@ -185,6 +208,8 @@ class MnmtTask(Generating, FairseqTask):
             remedies.insert(0, "--lexical-init")
 
     def begin_epoch(self, epoch: int, model: Any) -> None:
+        if self.cfg.with_dictionary:
+            self.card.dictionary = self.dictionary.to_bytes()
         if model.network.options.restrict_output:
             allow_seen_outputs(model.network, self.mixture, self._train_only or self.card.languages)
 

@@ -1,3 +1,3 @@
 """One update, without fairseq: its mini-batches, objectives, loss and optimizer."""
 
-from fairseq_mnmt.training import remedies  # noqa: F401 (registers them, before any of a plugin)
+from fairseq_mnmt.training import remedies, teaching  # noqa: F401 (registers them, in this order)

@@ -17,7 +17,7 @@ from fairseq_mnmt.training import hardware
 from fairseq_mnmt.training.batch import Batch, Feed
 from fairseq_mnmt.training.loss import Loss
 from fairseq_mnmt.training.objectives import ReportedValues
-from fairseq_mnmt.training.remedies import pool_size, translate_pool
+from fairseq_mnmt.training.teaching import pool_size, translate_pool
 from fairseq_mnmt.training.workers import ALONE, GradientSum, Workers
 
 logger = logging.getLogger(__name__)

@@ -9,7 +9,7 @@ from stores import random_store
 from fairseq_mnmt.data.stream import BatchLimits, BatchStream
 from fairseq_mnmt.data.vocabulary import EOS, PAD
 from fairseq_mnmt.languages import Direction
-from fairseq_mnmt.training import remedies
+from fairseq_mnmt.training import teachers
 from fairseq_mnmt.training.batch import read_draw
 from fairseq_mnmt.training.hardware import autocast
 from fairseq_mnmt.training.loss import Loss
@@ -47,7 +47,7 @@ def test_synthetic_pairs_have_one_real_side_and_no_runaways(
         outputs.extend(networks.sentences(*lengths))
         return torch.stack(outputs)
 
-    monkeypatch.setattr(remedies, "greedy", greedy)
+    monkeypatch.setattr(teachers, "greedy", greedy)
     batch = Objectives(flags, 10).synthesise(read_draw(draw), network)
     real, made = (
         (batch.target, batch.source) if kind == "back-translation" else (batch.source, batch.target)

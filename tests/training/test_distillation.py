@@ -7,7 +7,7 @@ from stores import random_store
 from fairseq_mnmt.data.stream import BatchLimits, BatchStream
 from fairseq_mnmt.data.vocabulary import PAD
 from fairseq_mnmt.languages import Direction
-from fairseq_mnmt.training import remedies
+from fairseq_mnmt.training import teachers
 from fairseq_mnmt.training.batch import read_draw
 from fairseq_mnmt.training.loss import Loss
 from fairseq_mnmt.training.objectives import Objectives
@@ -21,7 +21,7 @@ def test_forward_translation_learns_the_distribution_given_the_english(arch, tmp
     draw = next(d for d in draws if d.lesson.name == "de-fr forward translation")
     english = torch.from_numpy(draw.lesson.bitext.target.padded(draw.lines))
     network, french = networks.network(arch, dropout=0.0).double(), networks.sentences(2, 3, 2)
-    monkeypatch.setattr(remedies, "greedy", lambda *_: french)
+    monkeypatch.setattr(teachers, "greedy", lambda *_: french)
 
     batch = Objectives(flags, 10).synthesise(read_draw(draw), network)
     student = network.plain(batch.direction)

@@ -13,7 +13,7 @@ from fairseq_mnmt.data.stream import BatchLimits, BatchStream
 from fairseq_mnmt.data.vocabulary import BOS
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.languages import Direction
-from fairseq_mnmt.training import remedies
+from fairseq_mnmt.training import teachers
 from fairseq_mnmt.training.batch import Feed, read_draw
 from fairseq_mnmt.training.loss import Loss
 from fairseq_mnmt.training.objectives import Objectives
@@ -32,11 +32,11 @@ def figures_and_searches(store, pool, pass_tokens, monkeypatch):
     """Of updates that leave the weights as they are."""
     flags, network, searched = BOTH | {"synthetic_pool": pool}, networks.network("mnmt_attn"), []
     stream = BatchStream(mixture_of(store, UPDATES, **flags), BatchLimits(60, None), 1)
-    objectives, greedy = Objectives(flags, UPDATES), remedies.greedy
+    objectives, greedy = Objectives(flags, UPDATES), teachers.greedy
     feed = Feed(stream, 4, objectives.prepare, network.device)
     updater, tallies = Updater(network, Loss(0.1, objectives), pass_tokens=pass_tokens), []
     with monkeypatch.context() as patch, torch.no_grad():
-        patch.setattr(remedies, "greedy", lambda *x: searched.append(x[1].numel()) or greedy(*x))
+        patch.setattr(teachers, "greedy", lambda *x: searched.append(x[1].numel()) or greedy(*x))
         for _ in range(UPDATES):
             updater.translate_ahead(feed, UPDATES)
             tallies += updater.update(next(feed), list).read().tallies

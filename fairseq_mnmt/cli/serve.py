@@ -23,7 +23,10 @@ class ServeOptions(Beam, OpenOptions):
     api_key: str | None = flag(
         None, f"refuse requests without it (default: ${_KEY_VARIABLE})", "KEY"
     )
-    char_limit: int = flag(5000, "in a request", least=1)
+    char_limit: int = flag(5000, "characters in a text", least=1)
+    request_limit: int = flag(
+        1_000_000, "characters in a request's texts or file, with up to 12 bytes for each", least=1
+    )
     queue_limit: int = flag(256, "requests at once", least=1)
     timeout: float = flag(30, "seconds until a stalled client is dropped", least=0.1, most=86_400)
     allow_origin: Names = flag(
@@ -37,7 +40,8 @@ class ServeOptions(Beam, OpenOptions):
 
 def run_serve(options: ServeOptions) -> None:
     with needing("aiohttp", "mnmt serve"):
-        from fairseq_mnmt.serving.app import ServerSettings, make_app
+        from fairseq_mnmt.serving.app import make_app
+        from fairseq_mnmt.serving.fields import ServerSettings
         from fairseq_mnmt.serving.origins import Origins
         from fairseq_mnmt.serving.server import serve
     origins = Origins(options.allow_origin, options.host)
@@ -46,7 +50,8 @@ def run_serve(options: ServeOptions) -> None:
         raise MnmtError(
             f"The API key is empty. Give one, or neither --api-key nor {_KEY_VARIABLE}."
         )
-    settings = ServerSettings(options.beam, key, options.char_limit, options.queue_limit)
+    total = max(options.request_limit, options.char_limit)
+    settings = ServerSettings(options.beam, key, options.char_limit, options.queue_limit, total)
 
     with _listening(options.host, options.port) as listener:
         app = make_app(open_model(options), settings)

@@ -5,6 +5,7 @@ from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
 import pytest
+from libretranslate_aio import LibreTranslate
 from libretranslatepy import LibreTranslateAPI
 
 from fairseq_mnmt import Translator
@@ -38,6 +39,18 @@ def test_a_real_client_works(address, translator, german):
     (expected,) = translator.translate(german[:1], **DE_EN)
     assert client.translate(german[0], "de", "en") == expected
     assert client.translate(german[0], "auto", "en") == expected
+
+
+def test_a_second_client_works(address, translator, german):
+    expected = translator.translate(german[:2], **DE_EN)
+    with LibreTranslate(address) as client:
+        assert client.health()
+        settings = client.frontend_settings()
+        assert (settings.char_limit, settings.key_required) == (5000, False)
+        assert (settings.language.source.code, settings.language.target.code) == ("auto", "en")
+        assert client.translate(german[:2], "de", "en").translated_text == expected
+        texts = [f"{german[0]}\n" * (5000 // (len(german[0]) + 1))] * 2  # Each is within the limit.
+        assert len(client.translate(texts, "de", "en").translated_text) == 2
 
 
 def test_no_site_may_call_it_by_default(address):
@@ -81,7 +94,9 @@ def test_html_keeps_its_markup(address, translator, german):
         (DE_EN | {"q": "a", "format": "pdf"}, 400, "format"),
         (DE_EN | {"q": "a", "alternatives": -1}, 400, "alternatives"),
         (DE_EN | {"q": "a", "pivot": "en"}, 400, "must differ"),
-        (DE_EN | {"q": ["a" * 3000] * 2}, 400, "the limit is 5,000"),
+        (DE_EN | {"q": ["a", "a" * 5001]}, 400, "5,001 characters, and the limit is 5,000"),
+        (DE_EN | {"q": ["a" * 5000] * 201}, 400, "the limit is 1,000,000"),
+        (DE_EN | {"q": "a" * 12_100_000}, 400, "may have 12,004,096 bytes"),
         (DE_EN | {"q": "a" * 70_000}, 400, "the limit is 5,000"),
         (DE_EN | {"q": ""}, 400, "missing q"),
         (DE_EN | {"q": []}, 400, "missing q"),

@@ -46,8 +46,28 @@ def test_codes_are_short_where_that_is_unambiguous():
         "de",
         "en",
         "x1",
-        "zho_Hans",
-        "zho_Hant",
+        "zh-Hans",
+        "zh-Hant",
     ]
     assert languages.listing[0]["targets"] == [languages.english] == ["en"]
-    assert languages.detect("这是一只在草地上跑的狗。")["language"] == "zho_Hans"
+    assert languages.detect("这是一只在草地上跑的狗。")["language"] == "zh-Hans"
+
+
+@pytest.mark.parametrize(
+    ("codes", "listed", "asked"),
+    [
+        ("zho_Hans zho_Hant", "zh-Hans zh-Hant", {"zh": 0, "ZH-HANS": 0, "zt": 1, "zh-TW": 1}),
+        ("zh-CN zh-TW", "zh-Hans zh-Hant", {"zh": 0, "zt": 1}),
+        ("zh zh_TW", "zh-Hans zh-Hant", {"zh": 0, "zt": 1}),
+        ("pt pt_BR", "pt pt-BR", {"pt": 0, "pb": 1, "pt-br": 1}),
+        ("por_Latn zh", "pt zh-Hans", {"pb": 0, "zh": 1}),
+        ("pt-BR zho_Hant", "pt-BR zh-Hant", {"pt": 0, "PB": 0, "zh": 1}),
+        ("pb pt-BR", "pb pt-BR", {"pb": 0}),
+    ],
+)
+def test_libretranslates_codes_are_listed_and_taken(codes, listed, asked):
+    codes, listed = codes.split(), listed.split()
+    languages = Languages(SimpleNamespace(languages=codes, directions=[codes]))
+    assert [each["code"] for each in languages.listing] == listed
+    assert list(map(languages.own, listed)) == codes
+    assert {code: codes.index(languages.own(code)) for code in asked} == asked

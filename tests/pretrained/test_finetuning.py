@@ -51,6 +51,22 @@ def test_a_fine_tuned_model_is_written_back(flags, folder, imported, data, tmp_p
     assert_same_function(model, tmp_path / "x" / folder, DE, EN)
 
 
+def test_a_tagged_corpus_is_trained_and_a_resume_notices_its_weight(imported, data, tmp_path):
+    def prepared(weight):
+        text = data.parent / "train"
+        back = f"{{path: {text}, direction: ru-de, tag: true, weight: {weight}}}"
+        write_lines(listing := tmp_path / "list.yaml", ["pairs:", f" de-ru: [{text}, {back}]"])
+        folder = tmp_path / f"data{weight}"
+        return prepare(corpus_list=listing, vocab_from=imported("nllb"), destdir=folder).destdir
+
+    flags = ["--finetune-from-model", imported("nllb"), *BRIEF, "--update-freq", 4]
+    model = train(prepared(1), run := tmp_path / "run", *flags, "--max-update", 1)
+    rows = {row.name.split("/")[0]: row.batches for row in Checkpoint.load(model).card.budget}
+    assert rows[f"{RU}-{DE} tagged {data.parent.name}"] == 1
+    result = fairseq_jobs.run("train", prepared(2), *flags, "--max-update", 2, "--save-dir", run)
+    assert "other weights, directions or tags" in fairseq_jobs.refusal(result)
+
+
 def test_low_rank_training_of_one_language_leaves_the_others_and_resumes(imported, data, tmp_path):
     flags = ["--finetune-from-model", imported("nllb"), "--arch", "mnmt_dec", "--private-rank", 2]
     flags += [*BRIEF, "--train-only", "de", "--directions", "en-de,de-en"]

@@ -1,7 +1,8 @@
-"""Language codes and translation directions, parsed once at the edge."""
+"""Language codes and translation directions, parsed once at the edge, and the ways among them."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -68,6 +69,47 @@ def parse_directions(text: str) -> list[Direction]:
 def languages_of(directions: Iterable[Direction]) -> list[str]:
     """Sorted, so that the order of a command line never matters."""
     return sorted({code for direction in directions for code in direction})
+
+
+def _by_pairs(hops: Collection[Direction], others: Iterable[str] = ()) -> list[str]:
+    """Languages, those in the most pairs first. Among equals English leads, as in the papers."""
+    pairs = Counter(code for pair in set(map(frozenset, hops)) for code in pair)
+    return sorted({*pairs, *others}, key=lambda x: (-pairs[x], standard_code(x) != "en", x))
+
+
+def hub_of(hops: Collection[Direction], languages: Iterable[str] = ()) -> str:
+    """The language that is in the most pairs. `languages` may name some that are in none."""
+    return _by_pairs(hops, languages)[0]
+
+
+def shortest_routes(hops: Collection[Direction]) -> dict[Direction, list[Direction]]:
+    """The fewest hops from each language to each that it can reach, by those with most pairs."""
+    rank = {code: place for place, code in enumerate(_by_pairs(hops))}
+    onward = defaultdict(list)
+    for hop in sorted(hops, key=lambda hop: rank[hop.target]):
+        onward[hop.source].append(hop)
+    routes: dict[Direction, list[Direction]] = {}
+    for source in rank:
+        found: dict[str, list[Direction]] = {source: []}
+        for reached in (waiting := [source]):
+            for hop in onward[reached] if len(found) < len(rank) else ():
+                if hop.target not in found:
+                    found[hop.target] = [*found[reached], hop]
+                    waiting.append(hop.target)
+        routes |= {Direction(source, target): route for target, route in found.items()}
+    return routes
+
+
+def language_name(code: str) -> str:
+    """In English, or else the code itself."""
+    from langcodes import Language, tag_is_valid
+
+    return Language.get(code).display_name() if tag_is_valid(code) else code
+
+
+def through(pivots: Sequence[str]) -> str:
+    """As in "through Spanish"."""
+    return f"through {' and '.join(map(language_name, pivots))}"
 
 
 class _Variety(NamedTuple):

@@ -1,13 +1,18 @@
+from itertools import pairwise
+
 import pytest
 
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.languages import (
     Direction,
+    hub_of,
     match_language,
     match_languages,
     parse_directions,
     resolve_language,
+    shortest_routes,
     standard_code,
+    through,
 )
 
 
@@ -99,3 +104,27 @@ def test_a_code_resolves_to_a_language_in_its_script(code, known, match):
 def test_two_members_of_a_macrolanguage_are_two_languages():
     assert match_languages(["quz", "qu"], ["quy"]) == {"qu": "quy"}
     assert match_languages(["tw", "ak"], ["aka", "twi"]) == {"tw": "twi", "ak": "aka"}
+
+
+@pytest.mark.parametrize(
+    ("pairs", "hub", "route"),
+    [
+        ("es-aym,es-gn,es-en", "es", "aym-es-gn"),
+        ("es-aym,es-gn,es-pt,pt-tpw,pt-yrl", "es", "yrl-pt-es-aym"),
+        ("es-aym,es-gn,es-qu,de-aym,de-gn", "es", "aym-es-gn"),
+        ("cs-de,cs-fr,eng-de,eng-fr", "eng", "de-eng-fr"),
+    ],
+)
+def test_the_hub_and_the_routes_follow_the_pairs(pairs, hub, route):
+    hops = [hop for pair in parse_directions(pairs) for hop in (pair, pair.reverse)]
+    codes = route.split("-")
+    assert hub_of(hops) == hub
+    assert shortest_routes(hops)[codes[0], codes[-1]] == list(pairwise(codes))
+
+
+def test_a_route_takes_no_hop_backwards():
+    assert ("gn", "aym") not in shortest_routes(parse_directions("aym-es,es-gn"))
+
+
+def test_pivots_are_named_by_their_language_or_else_their_code():
+    assert through(["spa", "lang1"]) == "through Spanish and lang1"

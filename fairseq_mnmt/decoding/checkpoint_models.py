@@ -19,7 +19,7 @@ from fairseq_mnmt.decoding.options import FLOAT32, TORCH
 from fairseq_mnmt.decoding.search import Decoder
 from fairseq_mnmt.decoding.torch_decoder import TorchDecoder
 from fairseq_mnmt.errors import MnmtError, reporting_os_errors
-from fairseq_mnmt.languages import Direction, languages_of, match_language
+from fairseq_mnmt.languages import Direction, languages_of
 from fairseq_mnmt.models.network import Network
 from fairseq_mnmt.stored import checksum
 
@@ -107,7 +107,6 @@ class Pairwise(CheckpointModel):
         )
         self.obstacle = _first_obstacle(checkpoints)
         super().__init__(card, directions, engine.settle(self.obstacle))
-        self.default_pivot = match_language("en", card.languages)
 
     def networks(self, direction: Direction) -> Sequence[Network]:
         return [self._placed(self._read(self._by_direction[direction]).network())]

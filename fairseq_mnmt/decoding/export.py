@@ -17,6 +17,7 @@ from fairseq_mnmt.decoding.ctranslate import CTranslate2Decoder
 from fairseq_mnmt.decoding.engine import Engine
 from fairseq_mnmt.decoding.model import Model
 from fairseq_mnmt.decoding.options import CTRANSLATE2, TORCH
+from fairseq_mnmt.decoding.recommendations import RECOMMENDATIONS
 from fairseq_mnmt.decoding.search import Decoder
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.languages import Direction
@@ -44,16 +45,20 @@ class StoredSummary(ModelSummary):
 class ExportManifest:
     directions: dict[str, str]  # the folder of each
     int8: bool
-    default_pivot: str | None
+    default_pivot: str | None  # Unused, but a stored export's checksum covers it.
     added_languages: list[str]
     summary: StoredSummary
     # With another folder's file, an export would still run, in the wrong language.
     checksums: dict[str, str]
 
+    @property
+    def fingerprint(self) -> str:
+        return checksum(sorted(self.checksums.values()))
+
 
 def checksums_of(root: Path, manifest: dict[str, Any]) -> dict[str, str]:
-    """Of every file, by its path below `root`."""
-    files = sorted(filter(Path.is_file, root.rglob("*")))
+    """Of every file that cannot change, by its path below `root`."""
+    files = sorted(x for x in root.rglob("*") if x.is_file() and x.name != RECOMMENDATIONS)
     found = {file.relative_to(root).as_posix(): checksum(file) for file in files}
     return found | {MANIFEST: _routing_checksum(manifest)}
 
@@ -78,7 +83,7 @@ class Export(Model):
             )
         self._path = path
         manifest = read_json(path / MANIFEST, ExportManifest, _REMEDY, partial(_migrate, path))
-        self._manifest, self.default_pivot = manifest, manifest.default_pivot
+        self._manifest = manifest
         try:
             self._verify("")
             self._folders = {Direction.parse(d): name for d, name in manifest.directions.items()}
@@ -99,7 +104,7 @@ class Export(Model):
         return self._folders[direction]
 
     def _summarize(self) -> ModelSummary:
-        fingerprint = checksum(sorted(self._manifest.checksums.values()))
+        fingerprint = self._manifest.fingerprint
         return replace(
             ModelSummary(**vars(self._manifest.summary)), card=self.card, fingerprint=fingerprint
         )

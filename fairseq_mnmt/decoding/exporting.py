@@ -24,10 +24,11 @@ from fairseq_mnmt.decoding.export import (
     checksums_of,
 )
 from fairseq_mnmt.decoding.model import Model
+from fairseq_mnmt.decoding.recommendations import carried, file_for, remember
 from fairseq_mnmt.decoding.search import language_token
 from fairseq_mnmt.errors import MnmtError, listed, needing
 from fairseq_mnmt.files import new_folder
-from fairseq_mnmt.languages import Direction, languages_of, match_language
+from fairseq_mnmt.languages import Direction, hub_of, languages_of
 from fairseq_mnmt.stored import write_json
 
 logger = logging.getLogger(__name__)
@@ -80,9 +81,10 @@ def export_for_transformers(
 
 
 def _likeliest_first(model: Model, directions: Sequence[Direction]) -> list[Direction]:
-    """Supervised ones, and those from English, where the published tokenizers start."""
-    supervised, english = set(model.card.supervised), match_language("en", model.card.languages)
-    return sorted(directions, key=lambda x: (x not in supervised, x.source != english, x))
+    """Supervised ones, and those out of the hub."""
+    supervised = set(model.card.supervised)
+    hub = hub_of(supervised, model.card.languages)
+    return sorted(directions, key=lambda x: (x not in supervised, x.source != hub, x))
 
 
 def _directions(model: Model, wanted: Sequence[Direction] | None) -> set[Direction]:
@@ -118,12 +120,15 @@ def _write_manifest(model: Model, groups: Groups, root: Path, int8: bool) -> Non
     manifest = ExportManifest(
         {str(direction): name for direction, name in folders},
         int8,
-        model.default_pivot,
+        None,
         list(vocabulary["added"]),
         replace(StoredSummary(**vars(model.summary)), card=card),
         checksums={},
     )
-    write_json(root / MANIFEST, replace(manifest, checksums=checksums_of(root, vars(manifest))))
+    manifest = replace(manifest, checksums=checksums_of(root, vars(manifest)))
+    write_json(root / MANIFEST, manifest)
+    if known := carried(model.recommendations, dict(folders)):
+        remember(file_for(root), manifest.fingerprint, known)
 
 
 def _write_readme(model: Model, groups: Groups, root: Path, **facts: Any) -> None:

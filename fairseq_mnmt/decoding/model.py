@@ -4,14 +4,16 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable
 from functools import cached_property
+from pathlib import Path
 
 from fairseq_mnmt.data.card import ModelCard, ModelSummary
 from fairseq_mnmt.decoding.dictionary import Dictionary
 from fairseq_mnmt.decoding.engine import Engine
 from fairseq_mnmt.decoding.options import TORCH
+from fairseq_mnmt.decoding.recommendations import Recommendations, recall
 from fairseq_mnmt.decoding.search import Decoder
 from fairseq_mnmt.errors import MnmtError, listed
-from fairseq_mnmt.languages import Direction
+from fairseq_mnmt.languages import Direction, shortest_routes
 
 _ALWAYS_KEPT = 2  # The hops of a pivot.
 
@@ -19,8 +21,7 @@ _ALWAYS_KEPT = 2  # The hops of a pivot.
 class Model(ABC):
     """Anything that a user may name as MODEL."""
 
-    # A direction that the model lacks goes through this language.
-    default_pivot: str | None = None
+    recommendations_file: Path | None = None  # It need not exist.
     is_network = True  # A dictionary gives no probabilities, and reads any case.
 
     def __init__(self, card: ModelCard, directions: Iterable[Direction], engine: Engine) -> None:
@@ -37,6 +38,18 @@ class Model(ABC):
     @cached_property
     def dictionary(self) -> Dictionary | None:
         return Dictionary.from_bytes(self.card.dictionary) if self.card.dictionary else None
+
+    @cached_property
+    def routes(self) -> dict[Direction, list[Direction]]:
+        """Through trained pairs. A direction that the model lacks goes this way."""
+        routes = shortest_routes(self.directions.intersection(self.card.supervised))
+        return {direction: hops for direction, hops in routes.items() if hops}
+
+    @cached_property
+    def recommendations(self) -> Recommendations:
+        """What `mnmt evaluate` found for these very weights."""
+        path = self.recommendations_file
+        return recall(path, self.summary.fingerprint) if path and os.path.isfile(path) else {}  # noqa: PTH113
 
     def require(self, direction: Direction) -> Direction:
         """Refuse a direction that is not one hop of this model."""

@@ -1,4 +1,4 @@
-"""Lines to their translations as they are: in one hop, or in two through a pivot."""
+"""Lines to their translations as they are: in one hop, or in several through pivots."""
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
@@ -32,10 +32,15 @@ Found = list[tuple[str, Hypothesis]]  # with its text, best first
 class Translation:
     text: str
     score: float  # the natural log of its probability, divided by the length penalty
-    pivot_text: str | None = None  # what it was translated from, if it took two hops
+    pivots: Sequence[str] = ()  # its text in each language on the way
     pieces: Sequence[str] = field(default=(), repr=False)
     piece_scores: Sequence[float] = field(default=(), repr=False)
     is_cut: bool = field(default=False, repr=False)  # short, by the limit on an output's length
+
+    @property
+    def pivot_text(self) -> str | None:
+        """What it was translated from, if it went through a pivot."""
+        return self.pivots[-1] if self.pivots else None
 
 
 @dataclass(frozen=True)
@@ -45,21 +50,27 @@ class Route:
 
     @classmethod
     def find(cls, model: Model, source: str, target: str, pivot: str | None = None) -> "Route":
-        """The route that a user's codes spell, if the model can take it."""
+        """The route that a user's codes spell, if the model can take it. Commas part pivots."""
         direction = model.card.direction(source, target)
-        if pivot is not None:
-            pivot = model.card.direction(source, pivot).target
-            if pivot in direction:
-                raise MnmtError(
-                    f"--pivot-lang {pivot} must differ from the source and the target. "
-                    "Leave it out to translate directly."
-                )
-        elif direction not in model.directions and len({*direction, model.default_pivot}) == 3:
-            pivot = model.default_pivot
-        hops = [direction]
-        if pivot is not None:
-            hops = [Direction(direction.source, pivot), Direction(pivot, direction.target)]
-        return cls(model, [model.require(hop) for hop in hops])
+        if pivot is None:
+            is_direct = direction in model.directions or direction not in model.routes
+            return cls(model, [model.require(direction)] if is_direct else model.routes[direction])
+        pivots = [model.card.direction(source, code.strip()).target for code in pivot.split(",")]
+        if len({*pivots} - {*direction}) < len(pivots):
+            raise MnmtError(
+                f"--pivot-lang {','.join(pivots)} must differ from the source and the target, and "
+                "name no language twice. Leave it out to translate directly."
+            )
+        hops = pairwise([direction.source, *pivots, direction.target])
+        return cls(model, [model.require(Direction(*hop)) for hop in hops])
+
+    @property
+    def direction(self) -> Direction:
+        return Direction(self.hops[0].source, self.hops[-1].target)
+
+    @property
+    def pivots(self) -> list[str]:
+        return [hop.target for hop in self.hops[:-1]]
 
     @contextmanager
     def decoder(self, hop: Direction, sampling: bool = False) -> Iterator[Decoder]:
@@ -81,11 +92,14 @@ class Route:
         if len(self.hops) == 1:
             return take(self.hops[0], lines, search)
         only_best = replace(search, nbest=1, piece_scores=False)
-        pivots = [best for (best,) in take(self.hops[0], lines, only_best)]
-        outputs = take(self.hops[1], [pivot.text for pivot in pivots], search)
+        before = replace(self, hops=self.hops[:-1]).translate(lines, only_best, numbers)
+        outputs = take(self.hops[-1], [pivot.text for (pivot,) in before], search)
         return [
-            [replace(x, pivot_text=pivot.text, is_cut=x.is_cut or pivot.is_cut) for x in found]
-            for pivot, found in zip(pivots, outputs, strict=True)
+            [
+                replace(x, pivots=(*pivot.pivots, pivot.text), is_cut=x.is_cut or pivot.is_cut)
+                for x in found
+            ]
+            for (pivot,), found in zip(before, outputs, strict=True)
         ]
 
     def score(

@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +14,7 @@ from fairseq_mnmt.decoding.engine import Engine
 from fairseq_mnmt.decoding.export import MANIFEST, Export
 from fairseq_mnmt.decoding.model import Model
 from fairseq_mnmt.decoding.options import EngineOptions, ScorePairsOptions, TranslateOptions
+from fairseq_mnmt.decoding.recommendations import Recommendations, file_for
 from fairseq_mnmt.decoding.route import Route, Translation
 from fairseq_mnmt.decoding.text.glossary import Glossary
 from fairseq_mnmt.decoding.text.layer import translate_text
@@ -54,7 +54,9 @@ class Translator:
         A list makes an ensemble. The keywords are the engine's flags in `mnmt translate`.
         """
         with reporting_os_errors():
-            return cls(_open(_members(path), from_keywords(EngineOptions, keywords)))
+            model = _open(members := _members(path), from_keywords(EngineOptions, keywords))
+            model.recommendations_file = file_for(_home(members))
+        return cls(model)
 
     @property
     def languages(self) -> list[str]:
@@ -64,10 +66,7 @@ class Translator:
     @property
     def directions(self) -> list[tuple[str, str]]:
         """Each (source, target) of two languages that it takes with no pivot named, sorted."""
-        direct, pivot = self.model.directions, self.model.default_pivot
-        sources = [source for source, target in direct if target == pivot]
-        targets = [target for source, target in direct if source == pivot]
-        pairs = {*direct, *product(sources, targets)}
+        pairs = {*self.model.directions, *self.model.routes}
         return sorted((source, target) for source, target in pairs if source != target)
 
     @property
@@ -75,6 +74,11 @@ class Translator:
         """Those of `directions` that were trained on parallel text."""
         supervised = self.model.directions.intersection(self.model.card.supervised)
         return [direction for direction in self.directions if direction in supervised]
+
+    @property
+    def recommendations(self) -> Recommendations:
+        """By (source, target): how best to translate, if `mnmt evaluate` has found out."""
+        return self.model.recommendations
 
     @property
     def engine_name(self) -> str:
@@ -119,8 +123,7 @@ class Translator:
         """For lines that come in chunks. `reading` has a glossary's `encoding` and `columns`."""
         route, glossary = self.route(options.source, options.target, options.pivot), None
         if options.glossary is not None:
-            direction = Direction(route.hops[0].source, route.hops[-1].target)
-            glossary = Glossary.of(options.glossary, direction, **reading)
+            glossary = Glossary.of(options.glossary, route.direction, **reading)
 
         def translate(lines: Sequence[str], first_line: int) -> list[list[Translation]]:
             numbers = range(first_line, first_line + len(lines))
@@ -238,6 +241,13 @@ def _open(members: Sequence[Path], options: EngineOptions) -> Model:
             )
         checkpoints += own
     return (Pairwise if len(checkpoints) > len(members) else Ensemble)(checkpoints, engine)
+
+
+def _home(members: Sequence[Path]) -> Path:
+    """A --save-dir stands for its checkpoint, and an ensemble is named after its first."""
+    inside = checkpoints_in(members[0])
+    first = inside[0] if len(inside) == 1 else members[0]
+    return first.with_name(f"{first.name}.ensemble") if members[1:] else first
 
 
 def _checkpoints(path: Path) -> list["Checkpoint"]:

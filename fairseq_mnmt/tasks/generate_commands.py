@@ -114,7 +114,8 @@ def generate(cfg: Any) -> BaseScorer:
         scorer = build_scorer(BLEU if _scoring(cfg) == "bleu" else cfg.scoring, None)
         scorer.language = route.hops[-1].target
         if _scoring(cfg) in (PIVOT, ROUND_TRIP):
-            (first, second), check = route.hops, LanguageCheck(route.model.card.languages)
+            second, check = route.hops[-1], LanguageCheck(route.model.card.languages)
+            first = route.hops[0]._replace(target=second.source)
             scorer.language_checks = {
                 f"pivot, {first.target}": check.run(first, sources, pivots, human_pivots),
                 f"output, {second.target}": check.run(second, pivots, outputs, references),
@@ -183,7 +184,7 @@ def _read_shard(cfg: Any, route: "Route") -> tuple[range, list[str], list[str], 
     first, last = route.hops[0], route.hops[-1]
     source, pivot, target, partner = (
         match_language(code, store.languages) or code
-        for code in (*first, last.target, cfg.task.target_lang or last.target)
+        for code in (first.source, *last, cfg.task.target_lang or last.target)
     )
 
     def read(code: str, among: list[Any]) -> tuple[range, list[str]]:

@@ -69,10 +69,11 @@ def test_directions_can_be_chosen(mnmt, babbler, tmp_path):
     mnmt("export", babbler("mnmt_cpg"), "--destdir", tmp_path, "--directions", "deu-en,en-ru")
     assert folders_of(tmp_path) == {"de-en": "de_to_en", "en-ru": "en_to_ru"}
     translator = Translator.load(tmp_path)
-    assert translator.translate(["Hund"], source="de", target="ru", pivot="en")[0]
-    assert not translator.can_translate(("de", "ru"))
-    with pytest.raises(MnmtError, match=r"lacks the direction de-ru\. It has de-en, en-ru"):
-        translator.translate(["Hund"], source="de", target="ru")
+    pivoted = translator.translate(["Hund"], source="de", target="ru", pivot="en")
+    assert pivoted[0] and pivoted == translator.translate(["Hund"], source="de", target="ru")
+    assert not translator.can_translate(("ru", "de"))
+    with pytest.raises(MnmtError, match=r"lacks the direction ru-de\. It has de-en, en-ru"):
+        translator.translate(["Hund"], source="ru", target="de")
 
 
 def test_an_int8_export_is_smaller_and_equals_the_int8_flag(mnmt, trained, lines, tmp_path):

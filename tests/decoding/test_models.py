@@ -11,7 +11,7 @@ from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.data.subwords import train_segmenter
 from fairseq_mnmt.data.vocabulary import Vocabulary
 from fairseq_mnmt.decoding.translator import is_model
-from fairseq_mnmt.languages import Direction
+from fairseq_mnmt.languages import Direction, parse_directions
 
 DE_EN = {"source": "de", "target": "en"}
 
@@ -48,12 +48,28 @@ def test_a_pairwise_folder_uses_each_directions_model(pairwise, trained, babbler
     assert translator.translate(lines, source="de", target="de", pivot="en") == german
 
 
+def test_a_pairwise_folder_and_its_export_take_any_number_of_hops(babbler, mnmt, tmp_path):
+    hops, lines = parse_directions("de-ru,ru-tr,tr-en"), ["Ein Hund, 12 Katzen. Siehe %s."]
+    for hop in hops:
+        with_card(babbler(), tmp_path / "chain" / f"{hop}.pt", supervised=[hop])
+    assert mnmt("export", tmp_path / "chain", "--destdir", tmp_path / "export")[0] == 0
+    whole, texts = Translator.load(babbler()), [lines]
+    for source, target in hops:
+        texts.append(whole.translate(texts[-1], source=source, target=target, raw=True, beam=1))
+    for path, pivot in (("chain", None), ("export", None), (babbler(), "ru, tr")):
+        translator = Translator.load(tmp_path / path)
+        ((found,),) = translator.nbest(lines, 1, **DE_EN, pivot=pivot, raw=True, beam=1)
+        assert [*found.pivots, found.text] == [text for (text,) in texts[1:]]
+    ((found,),) = Translator.load(tmp_path / "export").nbest(lines, 1, **DE_EN, beam=1)
+    assert len(found.pivots) == 2 and "12" in found.text and "%s" in found.text
+
+
 def test_a_pairwise_folder_knows_what_it_lacks(pairwise):
     translator = Translator.load(pairwise)
     able = [("de", "en"), ("de", "ru")]
     unable = [("ru", "en"), ("ru", "de"), ("de", "de"), ("de", "tr")]
     assert [pair for pair in able + unable if translator.can_translate(pair)] == able
-    with pytest.raises(MnmtError, match=r"lacks the direction ru-en\. It has de-en, en-de, en-ru"):
+    with pytest.raises(MnmtError, match=r"lacks the direction ru-de\. It has de-en, en-de, en-ru"):
         translator.translate(["x"], source="ru", target="de")
 
 

@@ -38,7 +38,7 @@ def translate_text(
     glossary: Glossary | None,
 ) -> list[list[Translation]]:
     """Each line's best translations. The nth joins the nth best of each of its sentences."""
-    direction = Direction(route.hops[0].source, route.hops[-1].target)
+    direction = route.direction
     with route.decoder(route.hops[0], search.sampling) as decoder:
         segmenter = decoder.source
     recaser = Recaser(segmenter, direction.source) if route.model.is_network else None
@@ -58,7 +58,7 @@ def translate_text(
             numbers.append(number)
     finished = _finish(route, _attempts(route, sentences, numbers, search))
     return [
-        _line(each, [next(finished) for _ in each[1:]], route.hops[0].target, direction.target)
+        _line(each, [next(finished) for _ in each[1:]], route.pivots, direction.target)
         for each in gaps
     ]
 
@@ -134,24 +134,23 @@ def _finish(route: Route, attempts: Sequence[_Attempt]) -> Iterator[list[Transla
 
 
 def _chain(sentence: Sentence, translation: Translation, draft: Draft) -> list[Tokenized]:
-    pivot = translation.pivot_text
-    middle = [] if pivot is None else [Tokenized(pivot, word_spans(pivot) or [(0, 0)])]
+    middle = [Tokenized(pivot, word_spans(pivot) or [(0, 0)]) for pivot in translation.pivots]
     return [Tokenized(sentence.shown, sentence.words), *middle, tokenized(draft)]
 
 
 def _line(
-    gaps: list[str], sentences: Sequence[list[Translation]], pivot: str, target: str
+    gaps: list[str], sentences: Sequence[list[Translation]], pivots: Sequence[str], target: str
 ) -> list[Translation]:
     if gaps == ["", ""]:
         return sentences[0]
     translations = []
     for rank in zip(*sentences, strict=False):
-        pivots = [each.pivot_text for each in rank if each.pivot_text is not None]
+        on_the_way = zip(pivots, *(each.pivots for each in rank), strict=True)
         translations.append(
             Translation(
                 join_line(gaps, [each.text for each in rank], target),
                 fmean(each.score for each in rank),
-                join_line(gaps, pivots, pivot) if pivots else None,
+                tuple(join_line(gaps, texts, code) for code, *texts in on_the_way),
                 [piece for each in rank for piece in each.pieces],
                 is_cut=any(each.is_cut for each in rank),
             )

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from io import BufferedIOBase
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, cast
+from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 from fairseq_mnmt.corpus.corpora import side_by_side
 from fairseq_mnmt.corpus.records import COLUMNS_HELP, parse_columns
@@ -57,6 +57,9 @@ class TranslateCommand(TranslateOptions, _Input):
         "print each line's N best as: line number, score, text, with tabs between",
         names="--nbest",
     )
+    confidence: bool = flag(
+        False, "print how far to trust each translation, from 0 to 1, and a tab before it"
+    )
     columns: str | None = flag(None, COLUMNS_HELP)
 
 
@@ -78,17 +81,27 @@ def run_translate(options: TranslateCommand) -> None:
         raise MnmtError("--columns needs --glossary. The input itself is plain lines.")
     translator, columns = open_model(options), parse_columns(options.columns)
     translate = translator.pipeline(options, encoding=options.encoding, columns=columns)
-    first, *later = translator.route(options.source, options.target, options.pivot).hops
+    way: dict[str, Any] = {
+        "source": options.source,
+        "target": options.target,
+        "pivot": options.pivot,
+    }
+    first, *later = translator.route(**way).hops
     if later and not options.pivot:
         logger.info("no direct model, so translating through %s", first.target)
     if STANDARD_INPUT in options.files and sys.stdin.isatty():
         logger.info("Type a line in %s and press Enter. Ctrl-D ends.", first.source)
 
     def answer(lines: list[str], first_line: int) -> None:
-        for number, found in enumerate(translate(lines, first_line), first_line):
-            for each in found:
-                text = f"{number}\t{each.score:.4f}\t{each.text}" if options.listed else each.text
-                sys.stdout.buffer.write(f"{text}\n".encode())
+        rows = [(n, x) for n, found in enumerate(translate(lines, first_line)) for x in found]
+        texts = [each.text for _, each in rows]
+        if options.confidence:
+            sources, found = [lines[n] for n, _ in rows], [each for _, each in rows]
+            figures = translator.confidence(sources, found, **way)
+            texts = [f"{figure:.3f}\t{text}" for figure, text in zip(figures, texts, strict=True)]
+        for (n, each), text in zip(rows, texts, strict=True):
+            lead = f"{first_line + n}\t{each.score:.4f}\t" if options.listed else ""
+            sys.stdout.buffer.write(f"{lead}{text}\n".encode())
         sys.stdout.buffer.flush()
 
     for_each_chunk_of(options.files, options.encoding, answer)

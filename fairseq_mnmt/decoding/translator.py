@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fairseq_mnmt.checkpoints.save_dir import checkpoints_in
+from fairseq_mnmt.decoding.confidence import loops, rate
 from fairseq_mnmt.decoding.dictionary_model import DictionaryModel, is_dictionary
 from fairseq_mnmt.decoding.engine import Engine
 from fairseq_mnmt.decoding.export import MANIFEST, Export
@@ -32,8 +33,6 @@ ModelPath = PathLike | Sequence[PathLike]
 Pipeline = Callable[[Sequence[str], int], list[list[Translation]]]
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
-# A word four times running, or a phrase three times.
-_REPEATS = re.compile(r"(.{3,11}?)\1{3}|(.{12,100}?)\2{2}")
 
 
 class Translator:
@@ -147,40 +146,68 @@ class Translator:
         """
         options = from_keywords(ScorePairsOptions, keywords)
         route = self.route(options.source, options.target)
-        sources, targets = _checked(lines), _checked(translations)
-        if len(sources) != len(targets):
-            raise MnmtError(
-                f"There are {len(sources):,} lines and {len(targets):,} translations. "
-                "Give one translation for each line."
-            )
+        sources, targets = _paired(lines, translations)
         return [each.score for each in route.score(sources, targets, options)]
+
+    def confidence(
+        self,
+        lines: Iterable[str],
+        translations: Iterable[str | Translation],
+        *,
+        source: str,
+        target: str,
+        pivot: str | None = None,
+    ) -> list[float]:
+        """How far to trust each translation of its line, from 0 to 1.
+
+        Through a pivot, give what `nbest` found: for plain text, the way is taken again.
+        """
+        route, given = self.route(source, target, pivot), _listed(translations)
+        sources, texts = _paired(lines, [getattr(each, "text", each) for each in given])
+        if route.pivots and (plain := [n for n, x in enumerate(given) if isinstance(x, str)]):
+            options = TranslateOptions(source=source, target=target, pivot=pivot)
+            found = self.pipeline(options, warn=False)([sources[n] for n in plain], 1)
+            for n, (best,) in zip(plain, found, strict=True):
+                given[n] = best
+        chains = []
+        for line, each, text in zip(sources, given, texts, strict=True):
+            way = getattr(each, "pivots", ())
+            if len(way) != len(route.pivots) and getattr(each, "pieces", ()):
+                raise MnmtError("Give the `pivot` that the translations were made with.")
+            chains.append((line, *(way or [line] * len(route.pivots)), text))  # if it was copied
+        return [each.confidence for each in rate(route, chains)]
 
 
 def warn_of_faults(number: int, line: str, translation: Translation) -> None:
     """An output may repeat itself where its source does."""
-    if _loops(translation.text) and not _loops(line):
+    if loops(translation.text) and not loops(line):
         logger.warning(f"warning: line {number}: the translation loops, so check it")
     elif translation.is_cut:
         logger.warning(f"warning: line {number}: the translation was cut off at the length limit")
 
 
-def _loops(text: str) -> bool:
-    text = f"{text.casefold()} "
-    starts = range(len(text) - 8)
-    # The pattern is slow, and whatever it finds has nine characters that come twice.
-    if len(text) < 1000 and len({text[start : start + 9] for start in starts}) == len(starts):
-        return False
-    return any(any(map(str.isalpha, run[0])) for run in _REPEATS.finditer(text))
-
-
-def _checked(lines: Iterable[str]) -> list[str]:
+def _listed(lines: Iterable[Any]) -> list[Any]:
     if isinstance(lines, str | bytes):
         raise WrongTypeError("Give a list of lines, not one string: translate([text], ...).")
     try:
-        numbered = enumerate(lines)
+        items = iter(lines)
     except TypeError:
         raise WrongTypeError(f"Give a list of lines, not {lines!r:.80}.") from None
-    return [_line(index, line) for index, line in numbered]
+    return list(items)
+
+
+def _checked(lines: Iterable[str]) -> list[str]:
+    return [_line(index, line) for index, line in enumerate(_listed(lines))]
+
+
+def _paired(lines: Iterable[str], translations: Iterable[str]) -> tuple[list[str], list[str]]:
+    sources, targets = _checked(lines), _checked(translations)
+    if len(sources) != len(targets):
+        raise MnmtError(
+            f"There are {len(sources):,} lines and {len(targets):,} translations. "
+            "Give one translation for each line."
+        )
+    return sources, targets
 
 
 def _line(index: int, line: object) -> str:

@@ -37,7 +37,7 @@ prepare() {
 
 # train NAME FLAGS
 train() {
-    fairseq-train "$run/data" --user-dir fairseq_mnmt --save-dir "$run/$1" "${@:2}" \
+    fairseq-train "$run/data" --user-dir fairseq_mnmt --preset paper --save-dir "$run/$1" "${@:2}" \
         --backbone lstm --dropout 0.2 --label-smoothing 0.1 --sampling-policy uniform \
         --optimizer adam --lr 0.001 --lr-scheduler fixed --distributed-world-size 1 \
         --best-checkpoint-metric bleu --save-interval-updates 1000 --patience 20 \

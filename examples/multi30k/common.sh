@@ -10,7 +10,8 @@ RECIPE=(--preset quick --max-update 3200)
 # validation set, as the preset's were.
 UPDATES=2400
 BASE=(
-    --model-size tiny --dropout 0 --max-tokens 1024 --update-freq 2 --max-update "$UPDATES"
+    --preset paper --model-size tiny --dropout 0
+    --max-tokens 1024 --update-freq 2 --max-update "$UPDATES"
     --optimizer mnmt_muon --lr 0.009 --momentum 0.85 --weight-decay 0.05
     --warmup-updates 50 --decay-fraction 0.7
 )

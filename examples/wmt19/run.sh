@@ -40,7 +40,7 @@ fi
 models=()
 for scheme in prepend emb dec attn; do
     # Workers times --update-freq must be 8, however many GPUs there are.
-    fairseq-train "$out/data" --user-dir fairseq_mnmt --save-dir "$out/$scheme" \
+    fairseq-train "$out/data" --user-dir fairseq_mnmt --preset paper --save-dir "$out/$scheme" \
         --arch mnmt_$scheme "${size[@]}" --distributed-world-size 1 --update-freq 8 \
         --optimizer adam --adam-betas '(0.9, 0.98)' --adam-eps 1e-9 \
         --lr 0.0007 --lr-scheduler inverse_sqrt --dropout 0.1 --label-smoothing 0.1 \

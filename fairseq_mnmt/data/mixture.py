@@ -28,6 +28,7 @@ class MixtureOptions:
 
 
 PARALLEL = "parallel"
+_LINES_COMPARED = 500_000
 _Key = TypeVar("_Key")
 
 
@@ -52,16 +53,20 @@ class Supplement(NamedTuple):
 
     lessons: Sequence[Lesson]
     share: float
-    start: float = 0.0  # as a fraction of --max-update
+    start: float = 0.0  # as a fraction of the run's budget
     end: float = 1.0
 
-    def is_drawn(self, updates: int, max_update: int) -> bool:
-        first, last = round(self.start * max_update), round(self.end * max_update)
-        return first <= updates and (self.end == 1 or updates < last)
+    def is_drawn(self, updates: int, max_update: int, time_spent: float = 0.0) -> bool:
+        def has_passed(fraction: float) -> bool:
+            return updates >= round(fraction * max_update) or time_spent >= fraction
+
+        return has_passed(self.start) and (self.end == 1 or not has_passed(self.end))
 
 
 class Mixture:
     """Lessons, and their chances at each update."""
+
+    time_spent = 0.0  # as a share of --stop-time-hours; the trainer keeps it up to date
 
     def __init__(self, store: Store, options: MixtureOptions, max_update: int) -> None:
         self._store, self._options, self._max_update = store, options, max_update
@@ -92,7 +97,7 @@ class Mixture:
         others = {
             lesson: each.share / len(each.lessons)
             for each in self._supplements
-            if each.is_drawn(updates, self._max_update)
+            if each.is_drawn(updates, self._max_update, self.time_spent)
             for lesson in each.lessons
         }
         rest = 1 - sum(others.values())
@@ -135,6 +140,16 @@ class Mixture:
                 texts[language] = max(columns, key=len)
         return texts
 
+    def unread(self) -> dict[str, IdColumn]:
+        """The monolingual text that no lesson draws from. A lesson may have gathered its lines."""
+        sides = {id(x): x for lesson in self.lessons for x in lesson.bitext}.values()
+        return {
+            language: text
+            for language in self._store.languages
+            for text in self._store.columns("mono", language)
+            if len(text) and not any(_overlap(text, side) for side in sides)
+        }
+
     def _train(self, direction: Direction) -> Bitext:
         bitext = self._store.bitext("train", direction)
         if bitext is None or not len(bitext.source):
@@ -169,6 +184,12 @@ class Mixture:
         if direction.source == direction.target:
             raise MnmtError(f"--directions: for {direction}, use --autoencode.")
         return direction
+
+
+def _overlap(text: IdColumn, other: IdColumn) -> bool:
+    starts = other.starts[:_LINES_COMPARED]
+    is_within = (text.starts[0] <= starts) & (starts <= text.starts[-1])
+    return other.ids is text.ids and bool(is_within.any())
 
 
 def _texts_by_direction(store: Store) -> dict[Direction, dict[Lesson, float | None]]:

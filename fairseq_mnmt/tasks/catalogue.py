@@ -23,6 +23,9 @@ KINDS = ("task", "arch", *REGISTRIES)
 PATHS = {"data", "save_dir", "restore_file", "finetune_from_model", "continue_once"}
 PATHS |= {"config", "teacher", "log_file", "tensorboard_logdir"}
 PRECISION_FLAGS = ("fp16", "bf16", "amp", "memory_efficient_fp16", "memory_efficient_bf16")
+LATEST = "update"  # as --best-checkpoint-metric: the last checkpoint is the best
+RISING = ("bleu", LATEST)  # Metrics that start so are maximised.
+NO_DATA = "Name the data folder, which `mnmt prepare` makes."
 _EXPECTED: dict[Any, str] = {int: "a whole number", float: "a number"}
 _SHOWN = 60  # characters of a wrong value
 

@@ -19,8 +19,8 @@ from fairseq_mnmt.decoding.dictionary_model import is_dictionary
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.flags import flags_of, help_of, spell
 from fairseq_mnmt.models.schemes import SCHEMES
-from fairseq_mnmt.tasks import flag_checks
-from fairseq_mnmt.tasks.catalogue import Catalogue, Component, typed_in
+from fairseq_mnmt.tasks import auto_preset, flag_checks
+from fairseq_mnmt.tasks.catalogue import NO_DATA, Catalogue, Component, typed_in
 from fairseq_mnmt.tasks.config_file import OF_ALL_MODELS, expand
 from fairseq_mnmt.tasks.generate_commands import SCORERS
 from fairseq_mnmt.tasks.tracebacks import COMMAND
@@ -44,7 +44,7 @@ def parse_args_and_arch(
     if suppress_defaults or vars(parser).pop("is_reread", False):
         vars(parser)["is_reread"] = suppress_defaults
         return original(parser, input_args, parse_known, suppress_defaults, modify_parser)
-    COMMAND.places, COMMAND.output = {}, None
+    COMMAND.places, COMMAND.output, COMMAND.choices = {}, None, []
     words = list(sys.argv[1:] if input_args is None else input_args)
     typed = typed_in(words)
     command = next((x for mark, x in _MARKS.items() if mark in parser._option_string_actions), "")
@@ -62,7 +62,7 @@ def parse_args_and_arch(
     parser.error = partial(_refuse, flags)  # type: ignore[method-assign]
     if command == "train":
         words = expand(words, flags)
-    words = _checked(words, flags)
+    words = _checked(given_words := words, flags)
     if input_args is None:  # A requeued job is known by these, so a --config file is part of them.
         sys.argv[1:] = words
     general = parser.parse_known_args([word for word in words if word not in _HELP])[0]
@@ -72,6 +72,9 @@ def parse_args_and_arch(
         print(_help_page(parser, flags, chosen, command), end="")
         sys.exit(0)
     flag_checks.refuse_unsupported(general, parser, command)
+    if command == "train":  # Not in `sys.argv`, since a requeued job computes other words.
+        words = _checked(auto_preset.expand(given_words, flags, general), flags)
+        general = parser.parse_known_args(words)[0]
     parser.set_defaults(**flag_checks.defaults(general, command))
     parsed = original(parser, words, parse_known, False, modify_parser)
     args = parsed[0] if parse_known else parsed
@@ -136,7 +139,7 @@ def _refuse(flags: Catalogue, message: str) -> NoReturn:
         for option in typed_in(details.split()):
             raise MnmtError(flags.why_unknown(option))
     if (problem, details) == ("the following arguments are required", "data"):
-        raise MnmtError("Name the data folder, which `mnmt prepare` makes.")
+        raise MnmtError(NO_DATA)
     if details.endswith("'???'") and (option := problem.removeprefix("argument ")) in flags:
         raise MnmtError(f"{flags[option].components[0]} needs {option}.")  # hydra's "no default"
     raise MnmtError(f"{message}.")

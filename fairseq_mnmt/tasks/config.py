@@ -20,12 +20,17 @@ from fairseq_mnmt.flags import flag, spell
 from fairseq_mnmt.models.schemes import SCHEMES
 from fairseq_mnmt.training.objectives import OBJECTIVES
 
+AUTO = "auto"  # The command line supplies it, since a stored run with no preset was a plain one.
+PLAIN = ("", "paper")
+
 
 @dataclass
 class TaskConfig(MixtureOptions, FairseqDataclass):
     data: Optional[str] = flag(None, "a folder made by `mnmt prepare`")
     preset: str = flag(
-        "", "quick for a small model, or finetune for a pretrained one; other flags win over it"
+        "",
+        "auto (the default) chooses settings for the data and the budget, paper chooses none, "
+        "quick suits a small model and finetune a pretrained one; other flags win over it",
     )
 
     precision: str = flag(
@@ -41,6 +46,9 @@ class TaskConfig(MixtureOptions, FairseqDataclass):
         False, "keep a dictionary in the model, and at the end choose each direction's search"
     )
     train_only: str = flag("", "update only what these languages own, as in cs or cs,pl")
+    hold_out: int = flag(
+        0, "validate on up to this many training lines of each pair that has no set", least=0
+    )
     valid_lines: int = flag(1000, "validate on at most this many lines of each direction")
     valid_zero_shot: bool = flag(False, "validate zero-shot directions too, outside the means")
 
@@ -86,7 +94,7 @@ class MuonConfig(FairseqDataclass):
 class TrapezoidConfig(FairseqDataclass):
     warmup_updates: int = flag(100, "updates over which the learning rate rises to --lr")
     decay_fraction: float = flag(
-        0.6, "the last part of --max-update, over which it falls to 0", least=0, most=1
+        0.6, "the last part of the budget, over which it falls to 0", least=0, most=1
     )
     lr: List[float] = II("optimization.lr")
     max_update: int = II("optimization.max_update")

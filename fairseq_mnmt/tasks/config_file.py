@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from pathlib import Path
+from textwrap import indent
 from typing import Any
 
 import yaml
@@ -21,12 +22,14 @@ from fairseq_mnmt.tasks.catalogue import (
     KINDS,
     PATHS,
     PRECISION_FLAGS,
+    RISING,
     WORKS_IN,
     Catalogue,
     Component,
     KnownFlag,
     typed_in,
 )
+from fairseq_mnmt.tasks.config import AUTO
 from fairseq_mnmt.tasks.resuming import DEFAULT_RESTORE_FILE, plain
 from fairseq_mnmt.tasks.tracebacks import COMMAND
 
@@ -50,13 +53,13 @@ def expand(words: list[str], flags: Catalogue) -> list[str]:
     if sum(word.partition("=")[0] == "--config" for word in words) > 1:
         raise MnmtError("Give only one --config.")
     if (path := typed_in(words).get("--config")) is not None:
-        words = _prepend(*_read(Path(path), flags), words, flags)
-    if preset := typed_in(words).get("--preset"):
-        check_choice("--preset", preset, sorted(each.stem for each in PRESETS.glob("*.yaml")))
+        words = prepend(*_read(Path(path), flags), words, flags)
+    if (preset := typed_in(words).get("--preset")) and preset != AUTO:
+        check_choice("--preset", preset, [AUTO, *sorted(x.stem for x in PRESETS.glob("*.yaml"))])
         values, _ = _read(PRESETS / f"{preset}.yaml", flags)
         if typed_in(words).get("--backbone", "transformer") != "transformer":
             values.pop("rotary", None)  # Only a Transformer has positions.
-        words = _prepend(values, dict.fromkeys(values, f"--preset {preset}"), words, flags)
+        words = prepend(values, dict.fromkeys(values, f"--preset {preset}"), words, flags)
     return words
 
 
@@ -113,17 +116,24 @@ def _single(node: yaml.Node) -> str:
     return node.value.strip("\n")
 
 
-def _prepend(
+def prepend(
     values: Mapping[str, str], places: Mapping[str, str], words: list[str], flags: Catalogue
 ) -> list[str]:
     typed = {flags[option].name: x for option, x in typed_in(words).items() if option in flags}
     left_out = {*typed, *_of_replaced_components(values, typed, flags), "user_dir"}
-    for before, word in pairwise(["", *words]):
-        if not word.startswith("-") and (before not in flags or flags[before].is_switch):
-            left_out.add("data")
+    left_out |= {"data"} if positionals(words, flags) else set()
     values = {name: text for name, text in values.items() if name not in left_out}
     COMMAND.places |= {spell(name): places[name] for name in values}
     return [*words_of(values), *words]
+
+
+def positionals(words: list[str], flags: Catalogue) -> list[str]:
+    """The words that are neither a flag nor its value. One is the data folder."""
+    return [
+        word
+        for before, word in pairwise(["", *words])
+        if not word.startswith("-") and (before not in flags or flags[before].is_switch)
+    ]
 
 
 def words_of(values: Mapping[str, str]) -> list[str]:
@@ -156,14 +166,15 @@ def settings_path(save_dir: str | Path, suffix: str) -> Path:
     return Path(save_dir, f"settings{suffix}.yaml")
 
 
-def write_settings(task_cfg: Any) -> None:
+def write_settings(task_cfg: Any, choices: str) -> None:
     """For when training begins: the command has been accepted, and the run holds its folder."""
     cfg = task_cfg._get_root()
     path = settings_path(cfg.checkpoint.save_dir, cfg.checkpoint.checkpoint_suffix)
     # Under --no-save, a file that is there describes the checkpoints beside it.
     if cfg.distributed_training.distributed_rank != 0 or (cfg.checkpoint.no_save and path.exists()):
         return
-    text = "\n".join([_HEADER, *map(_dump, _sections(cfg))])
+    why = indent(f"Chosen when the run began:\n{choices}\n", "# ") if choices else ""
+    text = "\n".join([_HEADER + why, *map(_dump, _sections(cfg))])
     config = Path(typed_in(sys.argv[1:]).get("--config") or "")
     try:
         if path.exists() and (
@@ -191,7 +202,7 @@ def _sections(cfg: Any) -> Iterator[dict[str, Any]]:
         for name in ("max_tokens", "batch_size"):
             if name in values and values[f"{name}_valid"] == values[name]:
                 values[f"{name}_valid"] = None
-        if values.get("best_checkpoint_metric", "").startswith("bleu"):
+        if values.get("best_checkpoint_metric", "").startswith(RISING):
             values["maximize_best_checkpoint_metric"] = None
         names = [name for name in values if "train" in WORKS_IN.get(name, "")]
         yield {name: values[name] for name in names if name not in _NOT_SETTINGS}

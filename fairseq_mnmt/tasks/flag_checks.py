@@ -20,10 +20,18 @@ from fairseq_mnmt.checkpoints.checkpoint import CRITERION, Checkpoint
 from fairseq_mnmt.checkpoints.save_dir import checkpoint_of
 from fairseq_mnmt.data.mixture import Mixture, MixtureOptions
 from fairseq_mnmt.data.store import Store
-from fairseq_mnmt.errors import MnmtError
+from fairseq_mnmt.errors import MnmtError, listed
 from fairseq_mnmt.flags import check_limits, spell, warn_ignored
 from fairseq_mnmt.models.schemes import SCHEMES
-from fairseq_mnmt.tasks.catalogue import IGNORED, PRECISION_FLAGS, REFUSED, Component, KnownFlag
+from fairseq_mnmt.tasks.catalogue import (
+    IGNORED,
+    PRECISION_FLAGS,
+    REFUSED,
+    RISING,
+    Component,
+    KnownFlag,
+)
+from fairseq_mnmt.tasks.config import PLAIN
 from fairseq_mnmt.tasks.generate_commands import BLEU, PIVOT, ROUND_TRIP
 from fairseq_mnmt.tasks.generation import NO_LIMIT, SEARCH_OPTIONS
 from fairseq_mnmt.tasks.launch import is_launched
@@ -32,6 +40,7 @@ from fairseq_mnmt.tasks.tracebacks import COMMAND
 
 logger = logging.getLogger(__name__)
 
+STORED = "The resumed run"  # as the place where a flag was set
 _PLAIN_BACKENDS = ("c10d", "legacy_ddp", "no_c10d")  # They do what the default does.
 _POSITIVE = """max_tokens max_tokens_valid batch_size batch_size_valid update_freq log_interval
     distributed_world_size"""
@@ -60,19 +69,23 @@ def defaults(args: Namespace, command: str) -> dict[str, Any]:
         ours = {name: x.default for name, x in SEARCH_OPTIONS.items() if name in args}
         return values | {name: NO_LIMIT if x is None else x for name, x in ours.items()}
     values |= training_defaults(args)
-    if not _has_gpu(args):
+    if not has_gpu(args):
         values |= {"distributed_backend": "gloo", "distributed_world_size": 1}
-    values["maximize_best_checkpoint_metric"] = args.best_checkpoint_metric.startswith("bleu")
+    values["maximize_best_checkpoint_metric"] = args.best_checkpoint_metric.startswith(RISING)
+    if start := find_start(args):
+        return values | start.model_flags(args.arch)
+    if args.arch is None:
+        raise MnmtError("Choose an architecture, such as --arch mnmt_attn.")
+    return values
+
+
+def find_start(args: Namespace) -> Start | None:
     given = [name for name in ("finetune_from_model", "continue_once") if getattr(args, name)]
     given += ["restore_file"] * (args.restore_file != DEFAULT_RESTORE_FILE)
     given += [name for name in RESETS if getattr(args, name) and args.finetune_from_model]
     if len(given) > 1:
         raise MnmtError(f"Give either {spell(given[0])} or {spell(given[1])}, not both.")
-    if start := Start.find(args):
-        return values | start.model_flags(args.arch)
-    if args.arch is None:
-        raise MnmtError("Choose an architecture, such as --arch mnmt_attn.")
-    return values
+    return Start.find(args)
 
 
 def training_defaults(args: Namespace) -> dict[str, Any]:
@@ -110,7 +123,8 @@ def check(
         _try_optimization(args)
         # A default says nothing, since settings.yaml has them all. Nor does a preset's value.
         chosen = {name for name in typed if getattr(args, name, None) != parser.get_default(name)}
-        chosen -= {x for x in typed if COMMAND.places.get(spell(x), "").startswith("--preset")}
+        places = {name: COMMAND.places.get(spell(name), "") for name in typed}
+        chosen -= {name for name in typed if places[name].startswith(("--preset", STORED))}
         for is_idle, names, reason in _idle_rules(args):
             if is_idle:
                 warn_ignored([name for name in names.split() if name in chosen], reason)
@@ -176,13 +190,13 @@ def _check_training(args: Namespace) -> None:
         raise MnmtError("--valid-subset: validate on valid or test. fairseq-validate takes train.")
     if args.keep_interval_updates_pattern == 0:
         raise MnmtError("--keep-interval-updates-pattern must be at least 1, not 0.")
-    if not _has_gpu(args) and args.profile:
+    if not has_gpu(args) and args.profile:
         raise MnmtError("--profile is CUDA's profiler, which needs a GPU. Leave it out.")
-    if not _has_gpu(args) and args.distributed_backend == "nccl":
+    if not has_gpu(args) and args.distributed_backend == "nccl":
         raise MnmtError("--distributed-backend nccl needs GPUs. Leave it out, to use gloo.")
     here = 1 if _has_address(args) else args.distributed_world_size
     wanted = int(args.device_id) + 1 if is_launched() else here
-    if _has_gpu(args) and wanted > (gpus := torch.cuda.device_count()):
+    if has_gpu(args) and wanted > (gpus := torch.cuda.device_count()):
         raise MnmtError(
             f"This machine has {gpus} GPUs, too few for {wanted} workers. Lower "
             "--distributed-world-size or torchrun's --nproc-per-node, or give --cpu."
@@ -271,7 +285,8 @@ def _idle_rules(args: Namespace) -> Iterator[tuple[bool, str, str]]:
     yield args.no_save, saving, "nothing is saved"
     yield args.save_interval_updates <= 0, keeping, "needs --save-interval-updates"
     yield args.keep_interval_updates <= 0, "keep_interval_updates_pattern", "all are kept"
-    yield not args.max_update, "decay_fraction", "needs --max-update"
+    is_timed = args.stop_time_hours > 0 and args.preset not in PLAIN
+    yield not (args.max_update or is_timed), "decay_fraction", "needs --max-update"
     yield not args.aim_repo, "aim_run_hash", "needs --aim-repo"
     is_translating = args.back_translate or args.forward_translate or args.back_translate_mono
     reason = "needs --back-translate, --back-translate-mono or --forward-translate"
@@ -285,7 +300,7 @@ def _idle_rules(args: Namespace) -> Iterator[tuple[bool, str, str]]:
     yield not is_taught, "teacher", "needs --teach-sources or --teach-targets"
     is_single = args.update_freq[0] == 1 and not (is_translating and args.synthetic_pool > 1)
     yield is_single, "pass_tokens", "an update has one mini-batch; see --update-freq"
-    yield not _has_gpu(args), "empty_cache_freq", "no GPU is used"
+    yield not has_gpu(args), "empty_cache_freq", "no GPU is used"
     has_others = args.distributed_world_size > 1 or is_launched() or _has_address(args)
     yield not has_others, "bucket_cap_mb", "there is one worker"
 
@@ -299,6 +314,11 @@ def report_for_data(cfg: Any, store: Store, mixture: Mixture, is_fresh: bool) ->
         warn_ignored(chosen, "one direction is trained")
     elif has_weights or cfg.sampling_policy not in (None, "temperature"):
         warn_ignored({*chosen} & {"sampling_temperature"}, "needs --sampling-policy temperature")
+    if unused := [f"{code} ({len(text):,} lines)" for code, text in mixture.unread().items()]:
+        logger.warning(
+            f"no lesson reads the monolingual text of {listed(unused)}. --teach-sources, "
+            "--back-translate-mono or --autoencode would."
+        )
     if is_fresh:
         saving = cfg._get_root().checkpoint
         names = [name for name in RESETS if saving[name]]
@@ -306,7 +326,7 @@ def report_for_data(cfg: Any, store: Store, mixture: Mixture, is_fresh: bool) ->
         warn_ignored(names, "no checkpoint is loaded")
 
 
-def _has_gpu(args: Namespace) -> bool:
+def has_gpu(args: Namespace) -> bool:
     return torch.cuda.is_available() and not args.cpu
 
 

@@ -30,6 +30,12 @@ def is_launched() -> bool:
     return {"MASTER_ADDR", "MASTER_PORT", "WORLD_SIZE", "RANK"} <= os.environ.keys()
 
 
+def threads_of_each(cpu_workers: int) -> int:
+    """Unless they have been told, workers that this process starts divide its threads."""
+    is_told = is_launched() or _THREADS in os.environ
+    return max(torch.get_num_threads() // (1 if is_told else cpu_workers), 1)
+
+
 def on_each_worker(call_main: Callable[..., None], cfg: Any, main: Callable[[Any], None]) -> None:
     """Have fairseq's `call_main` run `main`, in this process or in children of it."""
     job = cfg.distributed_training
@@ -60,7 +66,7 @@ def supervising(cpu_workers: int | None) -> Iterator[None]:
             stack.callback(setattr, torch.cuda, "device_count", torch.cuda.device_count)
             torch.cuda.device_count = lambda: cpu_workers
         if cpu_workers and _THREADS not in os.environ:  # Each with every core, they mostly wait.
-            os.environ[_THREADS] = str(max(torch.get_num_threads() // cpu_workers, 1))
+            os.environ[_THREADS] = str(threads_of_each(cpu_workers))
             stack.callback(os.environ.pop, _THREADS)
         try:
             yield

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from signal import SIGINT, Signals
 from statistics import fmean
@@ -30,6 +31,9 @@ from fairseq_mnmt.data.mixture import format_chances
 from fairseq_mnmt.data.stream import BatchLimits
 from fairseq_mnmt.errors import MnmtError, check_choice
 from fairseq_mnmt.tasks import launch
+from fairseq_mnmt.tasks.catalogue import LATEST
+from fairseq_mnmt.tasks.choices import format_choices
+from fairseq_mnmt.tasks.clock import Clock
 from fairseq_mnmt.tasks.config import CrossEntropyConfig, task_config
 from fairseq_mnmt.tasks.config_file import write_settings
 from fairseq_mnmt.tasks.flag_checks import report_for_data
@@ -37,6 +41,7 @@ from fairseq_mnmt.tasks.health import Guard, Health
 from fairseq_mnmt.tasks.log import RunLog, logging_run
 from fairseq_mnmt.tasks.parts import Trapezoid
 from fairseq_mnmt.tasks.resuming import Start, describe_run, plain
+from fairseq_mnmt.tasks.tracebacks import COMMAND
 from fairseq_mnmt.training import hardware, validation
 from fairseq_mnmt.training.batch import Batch
 from fairseq_mnmt.training.update import Figures, Updater
@@ -51,12 +56,13 @@ def hand_over(call_main: Callable[..., None], cfg: Any, main: Any, **kwargs: Any
     script = getattr(getattr(main, "__globals__", {}).get("__spec__"), "name", None)
     is_ours = getattr(cfg.task, "_name", None) == "mnmt"
     if is_ours and script == "fairseq_cli.train":
-        launch.on_each_worker(call_main, cfg, train)
+        run = partial(train, choices=format_choices(COMMAND.choices), began=time.time())
+        launch.on_each_worker(call_main, cfg, run)
     else:
         call_main(cfg, validate if is_ours and script == "fairseq_cli.validate" else main, **kwargs)
 
 
-def train(cfg: Any) -> None:
+def train(cfg: Any, choices: str, began: float) -> None:
     add_defaults(cfg)
     folder = RunFolder(Path(cfg.checkpoint.save_dir), cfg.checkpoint.checkpoint_suffix)
     with (
@@ -64,9 +70,15 @@ def train(cfg: Any) -> None:
         launch.joining(cfg.distributed_training) as workers,
         folder.claimed() if workers.rank == 0 else nullcontext(),
     ):
-        began = time.monotonic()
+        if len(set(workers.gather(choices))) > 1:
+            raise MnmtError(
+                "The workers chose different settings, since their hardware differs. Give "
+                "--max-update in place of --stop-time-hours, or a --config."
+            )
+        if choices:
+            logger.info("chosen for this run; a flag of your own wins:\n%s", choices)
         try:
-            trainer = MnmtTrainer(cfg, workers, folder, log)
+            trainer = MnmtTrainer(cfg, workers, folder, log, choices, began)
             if trainer.is_finished:
                 logger.info("nothing to do: this run ended at update %d", trainer.updates)
                 return
@@ -74,7 +86,7 @@ def train(cfg: Any) -> None:
         except KeyboardInterrupt:  # Before the first update, so there is nothing to save.
             sys.exit(launch.SIGNALLED + SIGINT)
         trainer.fit()
-        logger.info("done training in %.1f seconds", time.monotonic() - began)
+        logger.info("done training in %.1f seconds", time.time() - began)
 
 
 class MnmtTrainer(Trainer):
@@ -83,11 +95,15 @@ class MnmtTrainer(Trainer):
     use_distributed_wrapper = False  # See training/workers.py.
     is_finished = False  # before this command began
     _was_interrupted = False  # by a signal, before the validation and the save that were due
+    _clock: Clock | None = None  # if the schedule follows the time
     _best: float | None = None  # of the scores that came with a save
     _patience: dict[str, Any]  # the best of all scores, and how many have come since
 
     def fit(self) -> None:
         seconds_left = self._time_limit - self.cumulative_training_time()
+        if self._clock:
+            self._clock.now = self._agreed_time()  # The start has taken time, but no schedule.
+            seconds_left = self._clock.left
         with (
             launch.catching(self._signals.append),
             self.log.training(self.updates, seconds_left) as log_update,
@@ -101,6 +117,7 @@ class MnmtTrainer(Trainer):
                     log_update()
                 self._was_interrupted = False
                 self.stop_if_signalled()
+                self._follow_clock()
 
                 is_over = self._has_reached_limit()
                 validates, saves = self._is_due(is_over)
@@ -109,6 +126,9 @@ class MnmtTrainer(Trainer):
                     is_over |= self._loses_patience(score)
                     if saves or is_over:
                         self.save(score)
+                    if self._clock:
+                        self._clock.saving = self._agreed_time() - self._clock.now
+        # A closing step goes here. `CLOSING_SECONDS` keeps time back for it.
 
     def update(self, batches: list[Batch]) -> Figures:
         """fairseq's `train_step` takes mini-batches one by one, and often waits for the device."""
@@ -116,7 +136,7 @@ class MnmtTrainer(Trainer):
         with metrics.aggregate("train"), metrics.aggregate("train_inner"):
             metrics.log_start_time("train_wall", priority=800, round=0)
             outcome = self.updater.update(batches, self.optimizer.step)
-            self.updater.translate_ahead(self.stream.feed, self.cfg.optimization.max_update)
+            self.updater.translate_ahead(self.stream.feed, self.task.last_update)
             self.stream.feed.read_ahead()
             figures = outcome.read()
             self.set_num_updates(self.updates + 1)
@@ -152,12 +172,34 @@ class MnmtTrainer(Trainer):
         """Whether to validate, and whether to save."""
         data = self.cfg.dataset
         has_begun = self.updates >= data.validate_after_updates
+        if not is_over and self._clock and self._clock.left < (self._clock.saving or 0):
+            return False, False  # It would take the time of the last one.
         saves = is_over or (has_begun and self._is_at(self.cfg.checkpoint.save_interval_updates))
         validates = has_begun and (saves or self._is_at(data.validate_interval_updates))
         return validates and not data.disable_validation, saves
 
+    def _agreed_time(self) -> float:
+        return fmean(self.workers.gather(self._local_cumulative_training_time()))
+
+    def _follow_clock(self) -> None:
+        if self._clock:
+            self._clock.advance(self.cumulative_training_time())
+            self._set_time_spent(self._clock.spent)
+
+    def _set_time_spent(self, share: float) -> None:
+        self.task.mixture.time_spent = share
+        if isinstance(self.lr_scheduler, Trapezoid):
+            self.lr_scheduler.time_spent = share
+            self.lr_step_update()
+
+    @property
+    def _has_no_time(self) -> bool:
+        if self._clock:
+            return self._clock.spent >= 1
+        return self.cumulative_training_time() > self._time_limit
+
     def _has_reached_limit(self) -> bool:
-        if has_no_time := self.cumulative_training_time() > self._time_limit:
+        if has_no_time := self._has_no_time:
             logger.info("stopping after update %d, for --stop-time-hours", self.updates)
         return has_no_time or 0 < self.cfg.optimization.max_update <= self.updates
 
@@ -207,7 +249,7 @@ class MnmtTrainer(Trainer):
             if not math.isfinite(scores["loss"]):
                 raise self.guard.diverged("the validation loss is not finite")
             stats = scores | {"num_updates": self.updates}
-            if not history and self._best is not None:
+            if not history and self._best is not None and metric != LATEST:
                 stats[f"best_{metric}"] = self._better(self._best, scores[metric])
             self.log.validation(subset, stats, self.task.card.supervised)
             history.append(scores)
@@ -215,7 +257,7 @@ class MnmtTrainer(Trainer):
         self.task.card.validations += [
             when | {key: x for key, x in scores.items() if key != "nll_loss"} for scores in history
         ]
-        return history[0][metric]
+        return self.updates if metric == LATEST else history[0][metric]
 
     def save(self, score: float | None) -> None:
         """Under the names that fairseq would give it, and with what it would then remove."""
@@ -250,12 +292,15 @@ class MnmtTrainer(Trainer):
         state["cfg"] = {group: plain(flags) for group, flags in state["cfg"].items()}
         extra |= {"train_iterator": self.stream.state_dict(), "run": self._run}
         extra |= {"health": asdict(self.guard.health), "patience": self._patience}
+        extra |= {"clock": asdict(self._clock)} if self._clock else {}
         state["extra_state"] |= extra | ({} if self._best is None else {"best": self._best})
         return state
 
     # Starting and resuming
 
-    def __init__(self, cfg: Any, workers: Workers, folder: RunFolder, log: RunLog) -> None:
+    def __init__(
+        self, cfg: Any, workers: Workers, folder: RunFolder, log: RunLog, choices: str, began: float
+    ) -> None:
         np.random.seed(cfg.common.seed)
         utils.set_torch_seed(cfg.common.seed)
         task = tasks.setup_task(cfg.task)
@@ -269,7 +314,7 @@ class MnmtTrainer(Trainer):
         for subset in () if cfg.dataset.disable_validation else cfg.dataset.valid_subset.split(","):
             task.load_dataset(subset)
         if first := next(iter(task.datasets.values()), None):  # It decides on the best checkpoint.
-            names = validation.score_names(first.bitexts, task.card.supervised)
+            names = [*validation.score_names(first.bitexts, task.card.supervised), LATEST]
             check_choice("--best-checkpoint-metric", cfg.checkpoint.best_checkpoint_metric, names)
 
         limits = BatchLimits(cfg.dataset.max_tokens, cfg.dataset.batch_size)
@@ -280,7 +325,9 @@ class MnmtTrainer(Trainer):
         self.guard = Guard(model.network, task.mixture, limits, workers)
 
         self._run = describe_run(task, cfg)
+        self._run["choices"] = choices
         self._time_limit = 3600 * max(cfg.optimization.stop_time_hours, 0) or math.inf
+        self._clock = Clock(self._time_limit) if task.is_timed else None
         self._better = max if cfg.checkpoint.maximize_best_checkpoint_metric else min
         self._patience, self._signals = {}, list[int]()
         if len(set(workers.gather(start and start.checkpoint.updates))) > 1:
@@ -291,10 +338,13 @@ class MnmtTrainer(Trainer):
         self.lr_step(epoch=1)
         if start and start.is_resumed:
             self._resume(start)
+        if self._clock:
+            self._start_time = began
 
     def _resume(self, start: Start) -> None:
         cfg, saved, folder = self.cfg.checkpoint, start.checkpoint, self.folder
         changed, keeps_place, keeps_scores = start.compare(self._run, self.cfg)
+        self._run["choices"] = saved.run.get("choices", "")
         if changed:
             logger.info("%s is a run with %s", saved.path, changed)
         tidying = None if cfg.no_save else folder.plan(saved, keeps_scores)
@@ -303,6 +353,8 @@ class MnmtTrainer(Trainer):
         self._optim_history = saved.state["optimizer_history"]
         self._previous_training_time = self._cumulative_training_time = saved.training_seconds
         self._start_time, self._was_interrupted = time.time(), extra.get("interrupted", False)
+        if self._clock:
+            self._clock = self._clock.resumed(extra.get("clock"), saved.training_seconds)
         if extra.get("health"):
             self.guard.health = Health(**extra["health"])
         self.stream.feed.stream.updates = saved.updates
@@ -316,9 +368,11 @@ class MnmtTrainer(Trainer):
             metrics.load_state_dict(extra["metrics"])
 
         self._num_updates = saved.updates
+        if self._clock:
+            self._set_time_spent(self._clock.spent)
         self.is_finished = not self._was_interrupted and (
             0 < self.cfg.optimization.max_update <= saved.updates
-            or saved.training_seconds > self._time_limit
+            or self._has_no_time
             or 0 < cfg.patience <= self._patience.get("num_runs", 0)
         )
         if self.is_finished:
@@ -356,7 +410,7 @@ class MnmtTrainer(Trainer):
     def begin(self) -> None:
         """The command has been accepted, and there is work to do."""
         cfg, task, mixture = self.cfg, self.task, self.task.mixture
-        write_settings(task.cfg)
+        write_settings(task.cfg, self._run["choices"])
         report_for_data(task.cfg, task.store, mixture, is_fresh=not task.start)
         hardware.tune_allocator(self.device)
         self.lr_step_begin_epoch(epoch=1)
@@ -368,7 +422,7 @@ class MnmtTrainer(Trainer):
         trained = sum(x.numel() for x in self.optimizer.params)
         total = sum(x.numel() for x in self.model.parameters())
         logger.info(f"num. model params: {total:,} (num. trained: {trained:,})")
-        ends = (0, max(cfg.optimization.max_update - 1, 0))
+        ends = (0, max(task.last_update - 1, 0))
         chances = dict.fromkeys(format_chances(mixture.chances(updates)) for updates in ends)
         logger.info("chances of drawing a mini-batch: %s", "; and in the end: ".join(chances))
         if (interval := cfg.checkpoint.save_interval_updates) > 0:

@@ -123,7 +123,9 @@ class MnmtMuon(FairseqOptimizer):
 
 @register_lr_scheduler("mnmt_trapezoid", dataclass=TrapezoidConfig)
 class Trapezoid(FairseqLRScheduler):
-    """Warms up, holds, then decays linearly to --max-update, if there is one."""
+    """Warms up, holds, then decays linearly to the end of the updates or the time, if any."""
+
+    time_spent = 0.0  # as a share of --stop-time-hours; the trainer keeps it up to date
 
     def __init__(self, cfg: TrapezoidConfig, optimizer: Any) -> None:
         super().__init__(cfg, optimizer)
@@ -157,6 +159,8 @@ class Trapezoid(FairseqLRScheduler):
         """The rate for the update that follows `updates`. No update is wasted at rate 0."""
         rising = (updates + 1) / self._rise
         falling = max(self._last - updates, 0) / self._fall if self._fall else 1.0
+        if fraction := self.cfg.decay_fraction:
+            falling = min(falling, (1 - self.time_spent) / fraction)
         return self._peak * min(rising, 1.0, falling)
 
     def state_dict(self) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from omegaconf import OmegaConf
 from torch.nn import functional as F
 
 from fairseq_mnmt.data.card import ModelCard
+from fairseq_mnmt.data.held_out_store import HeldOutStore
 from fairseq_mnmt.data.mixture import Mixture, MixtureOptions
 from fairseq_mnmt.data.store import Bitext, Store
 from fairseq_mnmt.data.stream import BatchLimits, BatchStream, bucket
@@ -28,7 +29,7 @@ from fairseq_mnmt.models.lexical import start_lexically
 from fairseq_mnmt.models.network import Network
 from fairseq_mnmt.plugins import plugin_of
 from fairseq_mnmt.progress import Bars
-from fairseq_mnmt.tasks.config import TaskConfig, task_config
+from fairseq_mnmt.tasks.config import PLAIN, TaskConfig, task_config
 from fairseq_mnmt.tasks.generation import Generating
 from fairseq_mnmt.tasks.resuming import Start
 from fairseq_mnmt.training import hardware, validation
@@ -132,21 +133,32 @@ class MnmtTask(Generating, FairseqTask):
 
     @cached_property
     def store(self) -> Store:
-        return Store(self.cfg.data or "")
+        path = self.cfg.data or ""
+        return HeldOutStore(path, self.cfg.hold_out) if self.cfg.hold_out else Store(path)
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether the schedule follows --stop-time-hours, and is not merely cut off by it."""
+        return self._setting("optimization.stop_time_hours", 0) > 0 and self.cfg.preset not in PLAIN
+
+    @property
+    def last_update(self) -> int:
+        """Or 0, if the run has no end that a lesson could start or stop at a fraction of."""
+        return self._setting("optimization.max_update", 0) or ENDLESS * self.is_timed
 
     @cached_property
     def objectives(self) -> Objectives:
-        return Objectives(self.cfg, self._setting("optimization.max_update", 0))
+        return Objectives(self.cfg, self.last_update)
 
     @cached_property
     def mixture(self) -> Mixture:
         options = MixtureOptions(**{x.name: self.cfg[x.name] for x in fields(MixtureOptions)})
-        mixture = Mixture(self.store, options, self._setting("optimization.max_update", 0))
+        mixture = Mixture(self.store, options, self.last_update)
         pupils = [x for x in self.objectives.by_name.values() if isinstance(x, OutsideTeaching)]
         teacher = self._teacher(mixture) if pupils else None
         for each in pupils:
             each.ask = cast(TextTeacher, teacher)
-        self.objectives.supplement(mixture, lenient=bool(self.cfg.preset))
+        self.objectives.supplement(mixture, lenient=self.cfg.preset not in PLAIN)
         return mixture
 
     def _teacher(self, mixture: Mixture) -> TextTeacher:

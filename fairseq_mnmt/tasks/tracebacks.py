@@ -15,8 +15,9 @@ from fairseq_mnmt.errors import MnmtError
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _STDOUT = "standard output"
 # What only the reader of the command line knows, and an error should tell: where a file has set
-# each flag, and the folder that is written through open files, whose errors name no path.
-COMMAND = SimpleNamespace(places={}, output=None)
+# each flag, and the folder that is written through open files, whose errors name no path. It also
+# knows what was chosen for the run, and why.
+COMMAND = SimpleNamespace(places={}, output=None, choices=[])
 
 
 def explain(error: BaseException | None) -> str | None:

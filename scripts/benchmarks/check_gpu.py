@@ -91,6 +91,7 @@ class Checks:
             run = train(
                 self._store.path,
                 save_dir=save_dir,
+                preset="paper",
                 arch=self._arch,
                 cpu=self._device.type == "cpu",
                 distributed_world_size=1,

@@ -27,7 +27,7 @@ VALID_LINES = 1000
 COMMONEST_WORDS = {"en": "the", "de": "die"}
 POLL_SECONDS = 0.1
 TRAINING_FLAGS = (
-    "--user-dir fairseq_mnmt --task mnmt --arch mnmt_prepend --model-size tiny "
+    "--user-dir fairseq_mnmt --preset paper --arch mnmt_prepend --model-size tiny "
     "--max-tokens 1024 --max-update 1 --disable-validation --no-save"
 )
 

@@ -81,8 +81,9 @@ class Workshop:
                 self.run(_preprocess(pair, "--testpref pieces.test", "stock-data"))
 
     def train_ours(self, flags: str, data: str = "data") -> Finished:
+        """Plainly, unless `flags` has another preset."""
         return self.run(
-            f"fairseq-train {data} --user-dir fairseq_mnmt --task mnmt {_QUIET} {flags}"
+            f"fairseq-train {data} --user-dir fairseq_mnmt --preset paper {_QUIET} {flags}"
         )
 
     def train_stock(self, size: str, flags: str) -> Finished:

@@ -69,6 +69,9 @@ def run(command, data, *flags, **options):
 
 
 def start(command, data, *flags, **options):
+    """Training is plain, and the same on any data, unless the flags have a preset of their own."""
+    if command == "train" and not {"--preset", "--config"} & set(flags):
+        flags = (*flags, "--preset", "paper")
     return Job(command, data, "--user-dir", "fairseq_mnmt", "--task", "mnmt", *flags, **options)
 
 

@@ -28,12 +28,12 @@ def empty_folder(tmp_path, monkeypatch):
 
 def parse(text, flags="", encoding="utf-8"):
     Path("run.yaml").write_bytes(text.encode(encoding))
-    words = ["--config", "run.yaml", *flags.split()]
+    words = ["--config", "run.yaml", "--preset", "paper", *flags.split()]
     return options.parse_args_and_arch(options.get_training_parser(), words)
 
 
 def test_a_file_is_its_flags():
-    flags = "data --task mnmt --arch mnmt_attn --max-update 5 --lr 0.002 --cpu --dropout 0"
+    flags = "data --preset paper --arch mnmt_attn --max-update 5 --lr 0.002 --cpu --dropout 0"
     typed = options.parse_args_and_arch(options.get_training_parser(), flags.split())
     read = parse(BASE + "lr: 0.002\ncpu: true\ndropout: 0\npost_norm: false\nseed:\n")
     assert vars(read) == vars(typed) | {"config": "run.yaml"}
@@ -121,7 +121,9 @@ def test_other_tasks_keep_their_flags():
 def test_editing_the_file_makes_it_another_command(monkeypatch):
     def command(text):
         Path("run.yaml").write_text(text)
-        monkeypatch.setattr(sys, "argv", ["fairseq-train", "--config", "run.yaml"])
+        monkeypatch.setattr(
+            sys, "argv", ["fairseq-train", "--config", "run.yaml", "--preset=paper"]
+        )
         options.parse_args_and_arch(options.get_training_parser())
         return sys.argv
 

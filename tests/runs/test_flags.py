@@ -12,7 +12,7 @@ from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.models.schemes import SCHEMES
 from fairseq_mnmt.tasks.catalogue import IGNORED, REFUSED, WORKS_IN, Catalogue
 
-TRAIN = "data --task mnmt --arch mnmt_attn --max-update 1"
+TRAIN = "data --task mnmt --preset paper --arch mnmt_attn --max-update 1"
 PARSERS = {
     "train": options.get_training_parser,
     "validate": options.get_validation_parser,
@@ -176,7 +176,8 @@ def test_a_slip_gets_one_line(flags, message):
 def test_a_scheme_is_known_by_its_registration(monkeypatch):
     monkeypatch.setitem(SCHEMES, "lstm", SCHEMES["mnmt_attn"])
     assert parse(f"{TRAIN} --arch lstm").arch == "lstm"
-    assert parse("data --arch lstm --max-update 1").task == "mnmt"
+    with pytest.raises(MnmtError, match="Make a data folder with `mnmt prepare`"):  # as our task
+        parse("data --arch lstm --max-update 1")
 
 
 @pytest.mark.parametrize(

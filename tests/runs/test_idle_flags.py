@@ -13,7 +13,7 @@ from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 
 pytestmark = pytest.mark.slow
 
-TRAIN = "data --task mnmt --arch mnmt_attn --patience 2 --cpu"
+TRAIN = "data --preset paper --arch mnmt_attn --patience 2 --cpu"
 
 
 def ignored(messages):

@@ -36,7 +36,9 @@ def test_a_file_wins_over_the_preset_and_the_command_line_over_both(tmp_path, mo
 
 
 def test_an_unknown_preset_is_refused():
-    with pytest.raises(MnmtError, match="--preset: 'fast' is not one of finetune, quick"):
+    with pytest.raises(
+        MnmtError, match="--preset: 'fast' is not one of auto, finetune, paper, quick"
+    ):
         parse("--preset fast")
 
 

@@ -18,7 +18,7 @@ from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 
 pytestmark = pytest.mark.slow
 
-LEAST = {"arch": "mnmt_attn", "max_update": 2}
+LEAST = {"preset": "paper", "arch": "mnmt_attn", "max_update": 2}
 
 
 def test_a_run_from_a_thread(demo_data, tmp_path, capsys):

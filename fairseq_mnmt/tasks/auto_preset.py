@@ -1,0 +1,163 @@
+"""With no --preset: a new run's flags are chosen, and a resumed run keeps those that it stored."""
+
+import os
+from argparse import Namespace
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+import torch
+
+from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
+from fairseq_mnmt.corpus.yaml_nodes import TRUTH
+from fairseq_mnmt.data.mixture import Mixture, MixtureOptions
+from fairseq_mnmt.data.store import IdColumn, Store
+from fairseq_mnmt.errors import MnmtError
+from fairseq_mnmt.flags import spell
+from fairseq_mnmt.languages import languages_of
+from fairseq_mnmt.models.options import ModelOptions, Size
+from fairseq_mnmt.tasks import flag_checks, launch
+from fairseq_mnmt.tasks.catalogue import LATEST, NO_DATA, Catalogue, typed_in
+from fairseq_mnmt.tasks.choices import Facts, choose
+from fairseq_mnmt.tasks.config import AUTO
+from fairseq_mnmt.tasks.config_file import positionals, prepend
+from fairseq_mnmt.tasks.resuming import Start
+from fairseq_mnmt.tasks.tracebacks import COMMAND
+from fairseq_mnmt.training import hardware
+
+_LINES_MEASURED = 10_000  # of a text, to count its tokens
+_WHOLE_NUMBERS = ("update_freq", "max_tokens", "batch_size")  # whatever fairseq makes of them
+_KEPT_PARTS = ("task", "criterion", "optimizer", "lr_scheduler")
+_KEPT_GENERAL = {
+    "common": "seed",
+    "optimization": "lr max_update stop_time_hours update_freq clip_norm",
+    "dataset": """max_tokens batch_size max_tokens_valid batch_size_valid valid_subset
+        validate_interval_updates disable_validation""",
+    "checkpoint": """save_interval_updates keep_interval_updates patience best_checkpoint_metric
+        maximize_best_checkpoint_metric""",
+}
+# To type one flag of such a group is to speak for all of it.
+_GROUPS = (
+    "max_update stop_time_hours",
+    "max_tokens batch_size max_tokens_valid batch_size_valid",
+    "sampling_policy sampling_temperature sampling_weights",
+    "best_checkpoint_metric maximize_best_checkpoint_metric",
+)
+
+
+def expand(words: list[str], flags: Catalogue, general: Namespace) -> list[str]:
+    """The command line, after what it leaves of the computed preset."""
+    typed = _values(words, flags)
+    if typed.get("preset", AUTO) != AUTO:
+        return words
+    for option in typed_in(words):  # Its value would pass for the data folder.
+        if option.startswith("--") and option not in flags:
+            raise MnmtError(flags.why_unknown(option))
+    if not (found := positionals(words, flags)):
+        raise MnmtError(NO_DATA)
+    start = flag_checks.find_start(general)
+    workers = _workers(general, typed)
+    if start and start.is_resumed and not start.checkpoint.is_derived:
+        values = _kept(start.checkpoint, typed, flags, workers)
+        place = flag_checks.STORED
+    else:
+        COMMAND.choices = choose(_facts(Store(found[0]), typed, general, workers, start), typed)
+        values = {"preset": AUTO} | {choice.flag: choice.value for choice in COMMAND.choices}
+        place = f"--preset {AUTO}"
+    texts = {name: str(value) for name, value in values.items()}
+    return prepend(texts, dict.fromkeys(texts, place), words, flags)
+
+
+def _values(words: list[str], flags: Catalogue) -> dict[str, Any]:
+    """The typed flags by name, each as a switch's state, a number or text."""
+    values: dict[str, Any] = {}
+    joined = {word.partition("=")[0] for word in words if "=" in word}
+    for option, text in typed_in(words).items():
+        if (flag := flags.get(option)) and flag.is_switch:
+            values[flag.name] = option not in joined or TRUTH.get(str(text).lower(), True)
+        elif flag:
+            kind = int if flag.name in _WHOLE_NUMBERS else flag.action.type
+            with suppress(TypeError, ValueError):  # The parser will name it.
+                values[flag.name] = kind(text) if kind in (int, float) else text or ""
+    return values
+
+
+def _workers(general: Namespace, typed: Mapping[str, Any]) -> int:
+    if launch.is_launched():
+        return int(os.environ["WORLD_SIZE"])
+    is_given = flag_checks.has_gpu(general) or "distributed_world_size" in typed
+    return max(general.distributed_world_size, 1) if is_given else 1
+
+
+def _facts(
+    store: Store, typed: Mapping[str, Any], general: Namespace, workers: int, start: Start | None
+) -> Facts:
+    parallel = Mixture(store, MixtureOptions(typed.get("directions", "")), 0).parallel
+    languages = languages_of(parallel)
+    texts = [bitext.target for bitext in parallel.values()]
+    monolingual = [text for code in store.languages for text in store.columns("mono", code)]
+    targets = ([d.target for d in parallel if d.source == pivot] for pivot in languages)
+    led_to = {(one, other) for each in targets for one in each for other in each if one != other}
+    device = torch.device("cuda" if flag_checks.has_gpu(general) else "cpu")
+    return Facts(
+        lines=sum(map(len, texts)),
+        tokens=_tokens(texts),
+        largest=max(map(len, texts)),
+        monolingual_lines=sum(map(len, monolingual)),
+        monolingual_tokens=_tokens(monolingual),
+        languages=len(languages),
+        directions=len(parallel),
+        zero_shot=len(led_to - parallel.keys()),
+        is_weighted=bool(store.weights),
+        has_validation=any(
+            x and len(x.source) for x in (store.bitext("valid", d) for d in parallel)
+        ),
+        vocabulary=len(store.vocabulary.shared),
+        is_gpu=device.type == "cuda",
+        has_bfloat16=typed.get("precision") != "float32" and hardware.has_bfloat16(device),
+        threads=launch.threads_of_each(workers),
+        workers=workers,
+        fine_tunes=_shape(start.checkpoint) if start else None,
+        is_imported=bool(start and start.checkpoint.card.pretrained),
+    )
+
+
+def _tokens(texts: Iterable[IdColumn]) -> int:
+    samples = ((x, np.arange(0, len(x), len(x) // _LINES_MEASURED + 1)) for x in texts if len(x))
+    return sum(round(len(text) * text.lengths(lines).mean()) for text, lines in samples)
+
+
+def _shape(checkpoint: Checkpoint) -> Size:
+    names = checkpoint.options.keys() & {each.name for each in fields(ModelOptions)}
+    options = ModelOptions(**{name: checkpoint.options[name] for name in names})
+    size = options.size._replace(width=options.width)
+    return size._replace(layers=options.decoder_layers or size.layers)
+
+
+def _kept(
+    saved: Checkpoint, typed: Mapping[str, Any], flags: Catalogue, workers: int
+) -> dict[str, Any]:
+    """The model's own flags are not among them: every run takes those from its checkpoint."""
+    cfg = saved.state["cfg"]
+    values = {kind: cfg[kind]["_name"] for kind in _KEPT_PARTS}
+    for kind in _KEPT_PARTS:
+        for name, value in cfg[kind].items():
+            flag = flags.get(spell(name))
+            if flag and (kind, values[kind]) in flag.components and not flag.why_ignored("train"):
+                values[name] = value
+    for group, names in _KEPT_GENERAL.items():
+        values |= {name: cfg[group].get(name) for name in names.split()}
+    batches = values["update_freq"][0] * cfg["distributed_training"]["distributed_world_size"]
+    values["update_freq"] = max(round(batches / workers), 1)
+
+    left_out = {"data"}.union(*(x for x in map(str.split, _GROUPS) if typed.keys() & x))
+    ranks = typed.keys() & {"patience", "keep_best_checkpoints"}
+    if ranks and values["best_checkpoint_metric"] == LATEST:
+        left_out |= {"best_checkpoint_metric", "maximize_best_checkpoint_metric"}
+    return {
+        name: ",".join(map(str, value)) if isinstance(value, list | tuple) else value
+        for name, value in values.items()
+        if value is not None and name not in left_out
+    }

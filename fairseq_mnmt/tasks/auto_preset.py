@@ -1,5 +1,6 @@
 """With no --preset: a new run's flags are chosen, and a resumed run keeps those that it stored."""
 
+import logging
 import os
 from argparse import Namespace
 from collections.abc import Iterable, Mapping
@@ -26,6 +27,8 @@ from fairseq_mnmt.tasks.config_file import positionals, prepend
 from fairseq_mnmt.tasks.resuming import Start
 from fairseq_mnmt.tasks.tracebacks import COMMAND
 from fairseq_mnmt.training import hardware
+
+logger = logging.getLogger(__name__)
 
 _LINES_MEASURED = 10_000  # of a text, to count its tokens
 _WHOLE_NUMBERS = ("update_freq", "max_tokens", "batch_size")  # whatever fairseq makes of them
@@ -62,6 +65,7 @@ def expand(words: list[str], flags: Catalogue, general: Namespace) -> list[str]:
     if start and start.is_resumed and not start.checkpoint.is_derived:
         values = _kept(start.checkpoint, typed, flags, workers)
         place = flag_checks.STORED
+        logger.info("flags that are not given keep their values from %s", start.checkpoint.path)
     else:
         COMMAND.choices = choose(_facts(Store(found[0]), typed, general, workers, start), typed)
         values = {"preset": AUTO} | {choice.flag: choice.value for choice in COMMAND.choices}
@@ -94,7 +98,8 @@ def _workers(general: Namespace, typed: Mapping[str, Any]) -> int:
 def _facts(
     store: Store, typed: Mapping[str, Any], general: Namespace, workers: int, start: Start | None
 ) -> Facts:
-    parallel = Mixture(store, MixtureOptions(typed.get("directions", "")), 0).parallel
+    options = {x.name: typed[x.name] for x in fields(MixtureOptions) if x.name in typed}
+    parallel = Mixture(store, MixtureOptions(**options), 0).parallel
     languages = languages_of(parallel)
     texts = [bitext.target for bitext in parallel.values()]
     monolingual = [text for code in store.languages for text in store.columns("mono", code)]

@@ -190,7 +190,10 @@ def _batch(run: _Run) -> None:
         count = min(wanted / each, 64)
     else:
         count = min(wanted / MINI_BATCH, MINI_BATCHES / facts.workers)
-    count = run.count("update_freq", max(round(count), 1))
+    # All but Muon learn slowly from one direction at a time.
+    is_muon = run.typed.get("optimizer", "mnmt_muon") == "mnmt_muon" and not facts.is_imported
+    fewest = math.ceil((1 if is_muon else min(facts.directions, 3)) / facts.workers)
+    count = run.count("update_freq", max(round(count), fewest))
     is_typed = each < math.inf
     each = each if is_typed else _round(_within(least / 12, wanted / count, 8000))
     run.batch = each * count * facts.workers
@@ -217,18 +220,21 @@ def _optimizer(run: _Run) -> None:
     rate = TUNED_RATE * min(SIZES["tiny"].width / width, 1) ** 0.75
     rate *= min(TUNED_UPDATES / run.updates, 1) ** 0.25
     why, warmup = f"for a width of {width} and {run.length}", max(run.updates // 64, 50)
-    if facts.fine_tunes:
+    if facts.fine_tunes and not run.typed.get("train_only"):  # Those weights are mostly new.
         rate, why = rate / 4, f"{why} of fine-tuning"
     if facts.is_imported:
         optimizer = run.pick("optimizer", "adam", "as the imported model was trained")
         rate, why = 0.0003, "gentle on an imported model"
         run.pick("clip_norm", 1, why)
     else:
-        optimizer = run.pick("optimizer", "mnmt_muon", "learns several times as fast as Adam")
+        optimizer = run.pick("optimizer", "mnmt_muon", "it learns sooner than Adam")
 
     if optimizer == "mnmt_muon":
         run.pick("lr", _round(rate), why)
-        run.pick("momentum", 0.85 if run.scale is not SCALES[-1] else 0.95, tuned)
+        if run.scale is SCALES[-1]:
+            run.pick("momentum", 0.95, "as is usual for a large model")
+        else:
+            run.pick("momentum", 0.85, tuned)
         run.pick("weight_decay", 0.05, tuned)
         run.pick("embedding_lr_factor", 0.5, tuned)
     elif optimizer == "adam":

@@ -41,7 +41,7 @@ def find_bitexts(
     if not found.keys() & set(wanted):
         raise MnmtError(
             f"{store.path} has no '{split}' set for a trained direction. Prepare one with "
-            "--validpref. Training can do without it, given --disable-validation."
+            "--validpref. Training can do without it, given --hold-out N or --disable-validation."
         )
     if zero_shot and found.keys() <= set(card.supervised):
         reason = "the model has no zero-shot direction"

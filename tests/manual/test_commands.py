@@ -19,6 +19,7 @@ pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).resolve().parents[2]
 SMALLER = [*shape(16), "--max-update", 12, "--max-tokens", 128, "--valid-lines", 2]
+SMALLER += ["--update-freq", 2]
 # The tests of the install and of the demo cover these.
 SET_UP = ("scripts/quickstart.sh", "scripts/test.sh", "pip", "source")
 GRAMMARS = {"en": "en", "de": "de", "fr": "tr"}  # The built-in corpus has no French.

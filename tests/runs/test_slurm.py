@@ -51,6 +51,7 @@ def test_two_nodes_train_then_save_and_requeue_when_time_is_up(demo_data, tmp_pa
         "OMP_NUM_THREADS": "1",
     }
     flags = [*SMALL, "--arch", "mnmt_cpg", "--max-update", 10**6, "--log-interval", 1]
+    flags += ["--preset", "paper"]
     log = tmp_path / "log"
     with log.open("w") as output:
         command = [*map(str, [SCRIPT, demo_data, *flags, "--save-dir", "model"])]

@@ -16,6 +16,7 @@ def test_all_four_commands_work_without_it(demo_data, tmp_path):
     model = ["--path", tmp_path / LAST]
     direction = ["-s", "de", "-t", "en", "--beam", 1, "--max-len-a", 0, "--max-len-b", 2]
     training = [*SMALL, "--arch", "mnmt_attn", "--max-update", 1, "--save-dir", tmp_path]
+    training += ["--update-freq", 1, "--lexical-init=false"]
     for command, words, sign in [
         ("train", [demo_data, *training], "done training"),
         ("validate", [demo_data, *model, "--valid-lines", 2], "bleu_de-en"),

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
+from fairseq_mnmt.data.profiles import learn_identifier, merged
 from fairseq_mnmt.data.store import Bitext
 from fairseq_mnmt.data.vocabulary import EOS, SPACE_MARK, UNK, Segmenter, Vocabulary
 from fairseq_mnmt.errors import MnmtError, listed
@@ -42,6 +43,7 @@ def average(checkpoints: Sequence[Checkpoint], output: Path) -> None:
         supervised=sorted({direction for card in cards for direction in card.supervised}),
         targets=sorted({language for card in cards for language in card.targets}),
         remedies=list(dict.fromkeys(remedy for card in cards for remedy in card.remedies)),
+        identifier=merged(newest.card.identifier, *(card.identifier for card in cards)),
     )
     newest.save_derived(output, means, card)
 
@@ -97,11 +99,13 @@ def add_language(
     like: str | None,
     output: Path,
     parallel: tuple[str, Bitext] | None = None,
+    text: Sequence[str] = (),
 ) -> None:
     """Write a checkpoint in which `language` has its own pieces and all that its scheme gives one.
 
     Those parameters start as copies of `like`'s, or else as the mean of all languages'. `parallel`
-    is a language of the model and the new one's text beside it, for a lexical start.
+    is a language of the model and the new one's text beside it, for a lexical start. The
+    language identifier learns it from `text`.
     """
     like, card = check_new(checkpoint, language, like), checkpoint.card
     vocabulary = Vocabulary(card.vocabulary.shared, {**card.vocabulary.added, language: segmenter})
@@ -117,7 +121,8 @@ def add_language(
             weights[key(name, owner)] = _embeddings(segmenter, old, like or SHARED)
         elif name != OUTPUTS:
             weights[key(name, owner)] = _mean_of(old, name, relatives)
-    extended = replace(card, vocabulary=vocabulary, languages=languages)
+    identifier = merged(card.identifier, learn_identifier([(language, text)]))
+    extended = replace(card, vocabulary=vocabulary, languages=languages, identifier=identifier)
     if parallel:
         (partner, bitext), table = parallel, key(EMBEDDING, language)
         weights[table] = like_translations(weights[table], old.embedding(partner), bitext)

@@ -3,7 +3,7 @@
 import shlex
 from contextlib import nullcontext
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated
 
@@ -12,6 +12,7 @@ from fairseq_mnmt.corpus.discovery import find_corpora
 from fairseq_mnmt.corpus.records import COLUMNS_HELP, parse_columns
 from fairseq_mnmt.corpus.text import read_lines
 from fairseq_mnmt.data.preparation import read_parallel
+from fairseq_mnmt.data.profiles import LINES_TO_LEARN
 from fairseq_mnmt.data.store import Store
 from fairseq_mnmt.data.subwords import MAX_SIZE, MIN_SIZE, train_segmenter
 from fairseq_mnmt.decoding.options import CTRANSLATE2, TORCH
@@ -70,13 +71,14 @@ def run_add_language(options: AddLanguageOptions) -> None:
     with new_file(options.output):
         checkpoint = Checkpoint.load(checkpoint_of(options.model))
         check_new(checkpoint, language, options.like)
-        segmenter = train_segmenter(read_lines(options.text), options.vocab_size)
+        first = list(islice(lines := read_lines(options.text), LINES_TO_LEARN))
+        segmenter = train_segmenter(chain(first, lines), options.vocab_size)
         if options.parallel:
             (code, prefix), card = options.parallel, checkpoint.card
             partner = resolve_language(code, card.languages, "for --parallel, the model")
             segmenters = (segmenter, card.vocabulary.of(partner))
             parallel = partner, read_parallel(prefix, Direction(language, partner), segmenters)
-        add_language(checkpoint, language, segmenter, options.like, options.output, parallel)
+        add_language(checkpoint, language, segmenter, options.like, options.output, parallel, first)
 
     output = shlex.quote(str(options.output))
     print(f"Wrote {output}, in which {language} has {len(segmenter):,} pieces. To train it:")

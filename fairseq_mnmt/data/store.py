@@ -15,12 +15,13 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from fairseq_mnmt.data.profiles import LINES_TO_LEARN, learn_identifier
 from fairseq_mnmt.data.vocabulary import EOS, PAD, UNK, Segmenter, Vocabulary
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.languages import Direction
 from fairseq_mnmt.stored import DamagedError, checksum, read_json, write_json
 
-MANIFEST, IDS, OFFSETS = "data.json", "ids.bin", "offsets.bin"
+MANIFEST, IDS, OFFSETS, IDENTIFIER = "data.json", "ids.bin", "offsets.bin", "identifier.bin"
 FULL_CHECKSUMS = "SHA256SUMS"  # For `sha256sum --check`, which reads every byte.
 # The split of corpora that have a tag. What learns from "train" thus learns from real text.
 TAGGED = "tagged"
@@ -174,6 +175,13 @@ class Store:
         tables = [table for table in self.tables if table.split == split]
         return [table.columns[language] for table in tables if language in table.columns]
 
+    @cached_property
+    def identifier(self) -> bytes | None:
+        """The stored language identifier. A folder that has none learns it now."""
+        if IDENTIFIER in (self.manifest.checksums or ()):
+            return (self.path / IDENTIFIER).read_bytes()
+        return _learn_identifier(self.tables, self.vocabulary)
+
     def table_checksum(self, index: int) -> str:
         """A folder that does not list them is read."""
         if index not in self._table_checksums:
@@ -188,7 +196,7 @@ class Store:
             raise self._damaged(f"{name}: {error}") from None
 
     def _verify(self, checksums: dict[str, str]) -> None:
-        for name in checked_files(self.vocabulary):
+        for name in [*checked_files(self.vocabulary), *checksums.keys() & {IDENTIFIER}]:
             if checksum(spots(self.path / name)) != checksums.get(name):
                 raise self._damaged(f"{name} is not the file that was prepared with {MANIFEST}")
 
@@ -273,11 +281,14 @@ class StoreWriter:
         weights: Mapping[Direction, float] | None = None,
         vocab_size_reason: str = "",
     ) -> None:
-        """Write the vocabulary, the manifest and the checksums. `directions` are to be trained."""
+        """Write all that the folder still lacks. `directions` are to be trained."""
         folder, vocabulary, files = self._folder, self._vocabulary, checked_files(self._vocabulary)
         for language, segmenter in [(None, vocabulary.shared), *vocabulary.added.items()]:
             (folder / vocabulary_file(language)).write_bytes(segmenter.model)
         tables = _map_tables(folder, self._tables, self._id_type)
+        if identifier := _learn_identifier(tables, vocabulary):
+            (folder / IDENTIFIER).write_bytes(identifier)
+            files.append(IDENTIFIER)
         manifest = DataManifest(
             languages=sorted({code for table in tables for code in table.columns}),
             added_languages=list(vocabulary.added),
@@ -292,6 +303,20 @@ class StoreWriter:
         write_json(folder / MANIFEST, manifest)
         lines = (f"{checksum(folder / name)}  {name}\n" for name in [MANIFEST, *files])
         (folder / FULL_CHECKSUMS).write_text("".join(lines))
+
+
+def _learn_identifier(tables: Sequence[StoredTable], vocabulary: Vocabulary) -> bytes | None:
+    """Each of a language's training and monolingual tables gives as many lines, from all over."""
+    columns: dict[str, list[IdColumn]] = {}
+    for table in tables:
+        for code, column in table.columns.items() if table.split in ("train", "mono") else ():
+            columns.setdefault(code, []).append(column)
+
+    def sample(code: str) -> list[str]:
+        decode, share = vocabulary.of(code).decode, -(-LINES_TO_LEARN // len(columns[code]))
+        return [decode(each[line]) for each in columns[code] for line in _spread(len(each), share)]
+
+    return learn_identifier((code, sample(code)) for code in columns)
 
 
 def _map_tables(folder: Path, entries: Sequence[TableEntry], id_type: str) -> list[StoredTable]:

@@ -11,6 +11,7 @@ import torch
 
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.data.card import ModelCard, ModelSummary
+from fairseq_mnmt.data.profiles import merged
 from fairseq_mnmt.decoding.conversion import Identities, convert, obstacle_in
 from fairseq_mnmt.decoding.ctranslate import CTranslate2Decoder
 from fairseq_mnmt.decoding.engine import Engine
@@ -104,6 +105,7 @@ class Pairwise(CheckpointModel):
             targets=sorted({direction.target for direction in directions}),
             remedies=_remedies(cards),
             budget=[row for card in cards for row in card.budget],
+            identifier=merged(*(card.identifier for card in cards)),
         )
         self.obstacle = _first_obstacle(checkpoints)
         super().__init__(card, directions, engine.settle(self.obstacle))
@@ -175,6 +177,7 @@ def _ensemble_card(checkpoints: Sequence[Checkpoint]) -> ModelCard:
         targets=targets,
         remedies=_remedies(cards),
         validations=[] if others else first.card.validations,
+        identifier=merged(*(x.identifier for x in cards)) if others else first.card.identifier,
     )
 
 

@@ -34,6 +34,7 @@ class _DictionaryFile:
     dictionary: Dictionary
     seconds: float
     vocabulary: str  # in base 64
+    identifier: str = ""  # likewise
 
 
 def write_dictionary(store: Store, glossary: Sequence[Corpus], path: Path) -> Dictionary:
@@ -43,8 +44,8 @@ def write_dictionary(store: Store, glossary: Sequence[Corpus], path: Path) -> Di
     if store.vocabulary.added or not is_lossless(segmenter):
         words = (word for each in dictionary.entries.values() for word in each)
         segmenter = train_segmenter(words, _OWN_PIECES)
-    vocabulary = base64.b64encode(segmenter.model).decode()
-    write_json(path, _DictionaryFile(dictionary, time.monotonic() - start, vocabulary), indent=0)
+    parts = [base64.b64encode(x).decode() for x in (segmenter.model, store.identifier or b"")]
+    write_json(path, _DictionaryFile(dictionary, time.monotonic() - start, *parts), indent=0)
     return dictionary
 
 
@@ -66,10 +67,12 @@ class DictionaryModel(Model):
         self.dictionary = self._file.dictionary
         try:
             vocabulary = Vocabulary(Segmenter(base64.b64decode(self._file.vocabulary)))
+            identifier = base64.b64decode(self._file.identifier) or None
             trained = sorted(map(Direction.parse, self.dictionary.entries))
         except (MnmtError, RuntimeError, ValueError) as error:
             raise DamagedError(path, error, _REMEDY) from None
         card = ModelCard(vocabulary, languages_of(trained), trained, languages_of(trained))
+        card.identifier = identifier
         engine = Engine("dictionary", False, FLOAT32, CPU, False, False, memory_limit=0)
         super().__init__(card, self.dictionary.routes, engine)
 

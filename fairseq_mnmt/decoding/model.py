@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from fairseq_mnmt.data.card import ModelCard, ModelSummary
+from fairseq_mnmt.data.identifier import Identifier
 from fairseq_mnmt.decoding.dictionary import Dictionary
 from fairseq_mnmt.decoding.engine import Engine
 from fairseq_mnmt.decoding.options import TORCH
@@ -38,6 +39,10 @@ class Model(ABC):
     @cached_property
     def dictionary(self) -> Dictionary | None:
         return Dictionary.from_bytes(self.card.dictionary) if self.card.dictionary else None
+
+    @cached_property
+    def identifier(self) -> Identifier:
+        return Identifier(self.card.languages, self.card.identifier)
 
     @cached_property
     def routes(self) -> dict[Direction, list[Direction]]:

@@ -16,6 +16,7 @@ from fairseq_mnmt.checkpoints import derived
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint, fingerprint
 from fairseq_mnmt.checkpoints.save_dir import RunFolder, checkpoint_of
 from fairseq_mnmt.data.card import ModelCard
+from fairseq_mnmt.data.profiles import merged
 from fairseq_mnmt.data.store import Store
 from fairseq_mnmt.errors import MnmtError, listed
 from fairseq_mnmt.flags import spell
@@ -151,6 +152,7 @@ class Start:
             remedies=list(dict.fromkeys(old.remedies + card.remedies)),
             validations=old.validations if self.is_resumed else [],
             pretrained=old.pretrained,
+            identifier=merged(card.identifier, old.identifier),
         )
 
     def compare(self, run: dict[str, Any], cfg: Any) -> tuple[str, bool, bool]:

@@ -18,6 +18,7 @@ from torch.nn import functional as F
 from fairseq_mnmt.data.card import ModelCard
 from fairseq_mnmt.data.held_out_store import HeldOutStore
 from fairseq_mnmt.data.mixture import Mixture, MixtureOptions
+from fairseq_mnmt.data.profiles import merged
 from fairseq_mnmt.data.store import Bitext, Store
 from fairseq_mnmt.data.stream import BatchLimits, BatchStream, bucket
 from fairseq_mnmt.data.vocabulary import EOS, PAD
@@ -182,6 +183,7 @@ class MnmtTask(Generating, FairseqTask):
         languages = languages_of(sorted(lesson.direction for lesson in mixture.lessons))
         remedies = self.objectives.remedies
         card = ModelCard(vocabulary, languages, mixture.supervised, mixture.targets, remedies)
+        card.identifier = merged(self.store.identifier, languages=languages)
         return self.start.inherit(card, self.store) if self.start else card
 
     @cached_property

@@ -108,7 +108,8 @@ def test_opening_reads_a_fixed_part_of_a_huge_file(tmp_path):
 
 
 def test_every_byte_can_be_checked_with_sha256sum(tmp_path):
-    names = [MANIFEST, *checked_files(Store(write_store(tmp_path, 1)).vocabulary)]
+    files = checked_files(Store(write_store(tmp_path, 1)).vocabulary)
+    names = [MANIFEST, *files, store.IDENTIFIER]
     assert (tmp_path / store.FULL_CHECKSUMS).read_text().splitlines() == [
         f"{hashlib.sha256((tmp_path / name).read_bytes()).hexdigest()}  {name}" for name in names
     ]

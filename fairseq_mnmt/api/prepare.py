@@ -98,7 +98,7 @@ def prepare(**keywords: Any) -> DataSummary:
 
 def prepare_with(options: PrepareOptions) -> DataSummary:
     with reporting_os_errors(options.destdir):
-        inventory = _inventory(options)
+        inventory = inventory_of(options)
         fractions = _fractions(options.keep_fraction, inventory.plain_pairs)
         _warn_of_idle_flags(options, inventory)
         if options.vocab_from:
@@ -106,7 +106,7 @@ def prepare_with(options: PrepareOptions) -> DataSummary:
         return write_data(inventory, options, fractions, options.vocab_size)
 
 
-def _inventory(options: PrepareOptions) -> Inventory:
+def inventory_of(options: PrepareOptions) -> Inventory:
     encoding, columns = options.encoding, options.columns
     if options.corpus_list:
         from fairseq_mnmt.corpus.inventory import read_corpus_list  # Only it needs YAML.

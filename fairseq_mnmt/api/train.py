@@ -21,6 +21,7 @@ from fairseq_mnmt.flags import PathLike, as_list
 
 # fairseq's script comes first, as it does in the command, since it sets up logging.
 _PROGRAM = "import fairseq_cli.train as t, fairseq_mnmt.api.train_child as c; c.main(t.cli_main)"
+_COMMAND = "import fairseq_cli.train as t; t.cli_main()"
 
 
 @dataclass(frozen=True)
@@ -90,18 +91,35 @@ def _plain(name: str, value: Any) -> Any:
     return [_plain(f"Each of {name}", item) for item in items]
 
 
+def start_training(
+    arguments: list[str], output: int, variables: Mapping[str, str], program: str = _COMMAND
+) -> subprocess.Popen:
+    """`fairseq-train` as a child, which imports the very packages that this process does."""
+    environment = {**os.environ, **variables, "PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+    if not os.isatty(output):
+        environment["PYTHONIOENCODING"] = "utf-8:backslashreplace"
+    command = [sys.executable, "-P", "-u", "-c", program, *arguments]
+    streams: Any = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": subprocess.STDOUT}
+    return subprocess.Popen(command, env=environment, **streams)
+
+
+def cause_of_failure(status: int, log: str) -> str:
+    if said := re.search("^error: (.*)", log, re.MULTILINE):  # perhaps by one of several workers
+        return said[1]
+    if (number := -status if status < 0 else status - 128) in list(signal.Signals):
+        cause = f"Training was ended by {signal.Signals(number).name}"
+        return f"{cause}. The same call resumes it from its last checkpoint."
+    cause = log.strip().rpartition("\n")[2] or "see its log above."
+    return f"Training failed with status {status}: {cause}"
+
+
 def _run_child(path: Path) -> None:
-    # The child is to import the very packages that this process does.
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
     try:  # On a terminal, it draws its own progress bar.
         output = sys.stderr.fileno() if sys.stderr.isatty() else subprocess.PIPE
     except (AttributeError, OSError, ValueError):
         output = subprocess.PIPE
-    if not os.isatty(output):
-        output, environment["PYTHONIOENCODING"] = subprocess.PIPE, "utf-8:backslashreplace"
-    command, tail = [sys.executable, "-P", "-u", "-c", _PROGRAM, str(path)], deque[str](maxlen=50)
-    streams: Any = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": subprocess.STDOUT}
-    with subprocess.Popen(command, env=environment, **streams) as child:
+    output, tail = output if os.isatty(output) else subprocess.PIPE, deque[str](maxlen=50)
+    with start_training([str(path)], output, {}, _PROGRAM) as child:
         try:
             _follow(child, tail)
         except BaseException as error:
@@ -111,15 +129,8 @@ def _run_child(path: Path) -> None:
             if isinstance(error, KeyboardInterrupt):
                 _follow(child, tail)
             raise
-    if not (status := child.returncode):
-        return
-    if said := re.search("^error: (.*)", "".join(tail), re.MULTILINE):  # by one of several workers
-        raise MnmtError(said[1])
-    if (number := -status if status < 0 else status - 128) in list(signal.Signals):
-        cause = f"Training was ended by {signal.Signals(number).name}"
-        raise MnmtError(f"{cause}. The same call resumes it from its last checkpoint.")
-    cause = "".join(tail).strip().rpartition("\n")[2] or "see its log above."
-    raise MnmtError(f"Training failed with status {status}: {cause}")
+    if child.returncode:
+        raise MnmtError(cause_of_failure(child.returncode, "".join(tail)))
 
 
 def _follow(child: subprocess.Popen, tail: deque[str]) -> None:

@@ -19,6 +19,7 @@ COMMANDS = {
     "dictionary": "learn a dictionary that translates, from a data folder, in seconds",
     "translate": "translate files or standard input",
     "evaluate": "score one or several models in every direction, and write a report",
+    "study": "prepare, train and compare a grid of settings, from one file",
     "score": "score any system's output against references",
     "score-pairs": "print how likely a model finds each given translation",
     "info": "say what a model or a data folder holds",

@@ -4,10 +4,11 @@ import logging
 import re
 from collections.abc import Collection, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
+import regex
 
 from fairseq_mnmt.corpus.tables import are_ids
 from fairseq_mnmt.languages import Direction, standard_code, usual_variety
@@ -25,7 +26,7 @@ _SAME_AS = {"nb": "no", "cmn": "zh", "yue": "zh", "fil": "tl", "arb": "ar", "pes
 _MIN_CHARACTERS = 20
 _MIN_LOG_ODDS = 10
 _LINES_TO_IDENTIFY = 200
-_TWO_SCRIPTS = {"az", "bs", "jv", "kk", "ku", "ky", "mn", "ms", "pa", "sr", "ug"}  # In daily use.
+_LEAST_READABLE = 0.25  # of the bytes of a line's letters
 _MIXED = {
     "Hans": ["Han"],
     "Hant": ["Han"],
@@ -82,6 +83,18 @@ class Identifier:
         starts = range(0, max(len(lines), 1), _LINES_AT_ONCE)
         return np.concatenate([self._scores(lines[i : i + _LINES_AT_ONCE]) for i in starts])
 
+    def can_read(self, lines: Sequence[str]) -> np.ndarray:
+        """Whether enough of each line is in its languages' scripts. It is falsely sure of any."""
+        own, letters = self._script_letters
+        sizes = [[len("".join(x.findall(line)).encode()) for line in lines] for x in (own, letters)]
+        return np.array(sizes[0]) > _LEAST_READABLE * np.array(sizes[1])
+
+    @cached_property
+    def _script_letters(self) -> tuple[regex.Pattern[str], regex.Pattern[str]]:
+        usual = {usual_variety(code).script for code in self.languages}
+        scripts = "".join(rf"\p{{sc={x}}}" for each in usual for x in _MIXED.get(each, [each]))
+        return regex.compile(rf"(?V1)[\p{{L}}&&[{scripts}]]+"), regex.compile(r"\p{L}+")
+
     def _scores(self, lines: Sequence[str]) -> np.ndarray:
         texts = [line.encode(errors="replace") for line in lines]
         data = np.frombuffer(b"".join(texts), np.uint8)
@@ -112,12 +125,6 @@ def _identifier(codes: frozenset[str]) -> Identifier:
     return Identifier(codes)
 
 
-def in_other_language(lines: Sequence[str], language: str, others: Collection[str]) -> np.ndarray:
-    """For each line, whether it is surely in one of `others`, and not in `language`."""
-    is_other = _identified_as_other(lines, language, others)
-    return is_other & ~_may_be_in_another_script(lines, language) if is_other.any() else is_other
-
-
 def _identified_as_other(
     lines: Sequence[str], language: str, others: Collection[str]
 ) -> np.ndarray:
@@ -128,19 +135,6 @@ def _identified_as_other(
     lead = scores.max(axis=1) - scores[:, identifier.languages.index(standard_code(language))]
     is_long = np.array([len(line) >= _MIN_CHARACTERS for line in lines])
     return (lead > _MIN_LOG_ODDS) & is_long
-
-
-def _may_be_in_another_script(lines: Sequence[str], language: str) -> np.ndarray:
-    """Lines that langid would take for another language, although they may be in this one."""
-    import regex  # `re` knows no scripts.
-
-    script = usual_variety(language).script
-    letter = regex.compile("|".join(rf"\p{{sc={each}}}" for each in _MIXED.get(script, [script])))
-    lacks_script = np.array([bool(line) and not letter.search(line) for line in lines], bool)
-    is_usual = 2 * lacks_script.sum() > sum(map(bool, lines))
-    return lacks_script & (
-        is_usual or (language.isalpha() and standard_code(language) in _TWO_SCRIPTS)
-    )
 
 
 def looks_swapped(pair: Direction, rows: Sequence[Sequence[str]]) -> bool:

@@ -19,7 +19,6 @@ from typing import TextIO, cast
 import numpy as np
 
 from fairseq_mnmt.corpus.identifier import (
-    in_other_language,
     looks_swapped,
     looks_tokenised,
     warn_if_metadata,
@@ -41,8 +40,8 @@ DROPPED_FOLDER = "dropped"
 LONGEST_LINE = 100_000  # characters
 
 # Why a line is dropped. The first reason that applies counts.
-_REASONS = ["", "empty", "length", "ratio", "overlap", "language", "duplicate"]
-_CLEAN, _EMPTY, _LENGTH, _RATIO, _OVERLAP, _LANGUAGE, _DUPLICATE = range(len(_REASONS))
+_REASONS = ["", "empty", "length", "ratio", "overlap", "duplicate"]
+_CLEAN, _EMPTY, _LENGTH, _RATIO, _OVERLAP, _DUPLICATE = range(len(_REASONS))
 _OPTIONAL = ("ratio", "overlap", "duplicate", "noise")
 
 # Added to both lengths before they are compared, so that "OK" may translate "D'accord".
@@ -135,14 +134,9 @@ class Filters:
                 dense = len(_DENSE_CHARACTER.findall(column[row]))
                 lengths[side, row] += (_DENSE_WEIGHT - 1) * dense
         mark(_RATIO, self._is_lopsided(lengths))
-        sides = list(zip(block.languages, columns, strict=True))
-        for language, column in sides:
+        for language, column in zip(block.languages, columns, strict=True):
             for held_out in filter(None, [self._given[language], self._split_off]):
                 mark(_OVERLAP, np.fromiter(map(held_out.__contains__, column), bool))
-        for language, column in sides if options.check_language else ():
-            # Dropped lines may be huge, and langid's memory grows with its text.
-            lines = [x if r == _CLEAN else "" for x, r in zip(column, reasons, strict=True)]
-            mark(_LANGUAGE, in_other_language(lines, language, list(self._given)))
         if "duplicate" in options.skip_cleaning:
             return reasons, None
         return reasons, fingerprints(map("\n".join, zip(*columns, strict=True)))

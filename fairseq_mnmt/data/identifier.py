@@ -8,9 +8,10 @@ import numpy as np
 from fairseq_mnmt.corpus.identifier import Identifier as Langid
 from fairseq_mnmt.corpus.identifier import detected_as, known_languages
 from fairseq_mnmt.data.profiles import Profile, log_probabilities, read_profiles, words_of
-from fairseq_mnmt.languages import match_languages
+from fairseq_mnmt.languages import match_languages, usual_variety
 
 _LINES_AT_ONCE = 512
+_EVEN = 0.5
 # No one word counts for much, since it may be a name or a loan: every language gets this share of
 # the word's probability in the likeliest.
 _BORROWED = 0.03
@@ -41,15 +42,30 @@ class Identifier:
             self._labels |= {code: detected_as(code) for code in codes}
             self.by_langid = set(map(detected_as, codes))
         self.languages = sorted(set(self._labels.values()))  # what it may answer
+        # Forced to choose among too few, langid would be sure of the wrong one.
+        self._is_open = len(self.by_langid) < 2 or not all(map(self.label, languages))
 
     def label(self, language: str) -> str | None:
         """What it calls a language, if it knows it. To langid, `deu` is `de`."""
+        if self.by_langid and detected_as(language) in self.by_langid:
+            return detected_as(language)
         return self._labels.get(language)
 
     def classify(self, lines: Sequence[str]) -> list[str | None]:
         """None for a line that is in none of the languages, or has no letter."""
         rows = self.probabilities(lines)
-        return [self.languages[row.argmax()] if row.sum() > 0.5 else None for row in rows]
+        return [self.languages[row.argmax()] if row.sum() > _EVEN else None for row in rows]
+
+    def detect(self, text: str) -> tuple[str | None, float]:
+        """The likeliest language as the model spells it, or None, and the chance that it is so."""
+        (row,) = self.probabilities([text])
+        if row.sum() <= _EVEN:
+            return None, float(1 - row.sum())
+        label = self.languages[row.argmax()]
+        codes = [code for code, each in self._labels.items() if each == label]
+        # Of two scripts of one language, langid means the usual one.
+        code = max(codes, key=lambda code: usual_variety(code) == usual_variety(label))
+        return code, float(row.max())
 
     def probability(self, lines: Sequence[str], language: str) -> np.ndarray | None:
         """How likely each line is to be in `language`. None if it does not know that one."""
@@ -69,14 +85,18 @@ class Identifier:
                 if self._labels[code] not in self.by_langid:
                     found[:, self.languages.index(code)] = column
         if self.by_langid:
-            columns = _softmax(self._langid.scores(lines)).T * (1 - found.sum(axis=1))
-            for code, column in zip(self._langid.languages, columns, strict=True):
-                found[:, self.languages.index(detected_as(code))] += column
+            left = (1 - found.sum(axis=1)) * self._langid.can_read(lines)
+            scores = self._langid.scores([x.lower() if x.isupper() else x for x in lines])
+            for code, column in zip(self._langid.languages, _softmax(scores).T, strict=True):
+                if detected_as(code) in self.by_langid:
+                    found[:, self.languages.index(detected_as(code))] += left * column
         return found
 
     @cached_property
     def _langid(self) -> Langid:
-        return Langid([code for code in known_languages() if detected_as(code) in self.by_langid])
+        return Langid(
+            [x for x in known_languages() if self._is_open or detected_as(x) in self.by_langid]
+        )
 
 
 def _by_profiles(lines: Iterable[str], profiles: Collection[Profile]) -> np.ndarray:

@@ -22,8 +22,8 @@ from fairseq_mnmt.progress import progress
 
 logger = logging.getLogger(__name__)
 
-NOISE = ["", "copy", "swapped", "unrelated"]
-_COPY, _SWAPPED, _UNRELATED, _IN_DOUBT = 1, 2, 3, 4
+NOISE = ["", "copy", "swapped", "unrelated", "language"]
+_COPY, _SWAPPED, _UNRELATED, FOREIGN, _IN_DOUBT = 1, 2, 3, 4, 5
 
 _LEAST_LINES, _LINES_FOR_LANGUAGES = 200, 10_000
 _MOST_WORDS = 40  # of a line, which are enough to tell

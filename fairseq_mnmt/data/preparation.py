@@ -12,7 +12,6 @@ import numpy as np
 
 from fairseq_mnmt.corpus.corpora import Corpus
 from fairseq_mnmt.corpus.discovery import find_corpora
-from fairseq_mnmt.corpus.identifier import is_identifiable
 from fairseq_mnmt.corpus.inventory import Inventory, SeparateCorpus
 from fairseq_mnmt.corpus.records import Row, Skipped
 from fairseq_mnmt.corpus.testsets import TestSet, read_test_sets
@@ -28,8 +27,9 @@ from fairseq_mnmt.data.cleaning import (
     describe_dropped,
     name_of,
 )
+from fairseq_mnmt.data.foreign_lines import ForeignLines
 from fairseq_mnmt.data.holding_out import hold_out, is_covered, too_few
-from fairseq_mnmt.data.noise import find_noise
+from fairseq_mnmt.data.noise import FOREIGN, find_noise
 from fairseq_mnmt.data.store import TAGGED, Bitext, IdColumn, PackedBlock, StoreWriter, TableUse
 from fairseq_mnmt.data.subwords import (
     BlockEncoder,
@@ -137,6 +137,7 @@ class _Tables:
         self.given["test"] = read_test_sets(inventory.test)
         self.split_off: dict[str, list[TestSet]] = {"valid": [], "test": []}
         self.size_reason = ""
+        self.foreign_lines = ForeignLines() if options.check_language else None
 
     def clean(self, fractions: Mapping[Direction, float]) -> None:
         """The training and the monolingual text."""
@@ -147,6 +148,8 @@ class _Tables:
                 for entry in self.inventory.pairs
                 if entry.corpora
             ]
+        if self.foreign_lines:
+            self.foreign_lines.learn(pairs)
         pairs = [self._without_noise(pair, name_of(pair)) for pair in pairs]
         if self.options.hold_out and pairs:
             pairs = self._hold_out(pairs, self.options.hold_out)
@@ -163,7 +166,8 @@ class _Tables:
                     if rest.lines and code in rest.languages
                 ]
                 if corpora:
-                    self.spools.append(("mono", self._collect([code], corpora, filters)))
+                    text = self._without_noise(self._collect([code], corpora, filters), code)
+                    self.spools.append(("mono", text))
 
     def _add_separate(
         self, pair: Direction, corpus: SeparateCorpus, filters: BlockMap[Verdicts]
@@ -252,10 +256,6 @@ class _Tables:
             if lacking and (sets or kind == "validation"):
                 names = listed([entry.pair for entry in lacking])
                 logger.info(f"note: there is no {kind} set for {names}. {advice}")
-        # This also loads langid before the workers fork, so that they share it.
-        for code in self.inventory.languages if self.options.check_language else ():
-            if not is_identifiable(code):
-                logger.info(f"note: langid does not know {code}, so its lines are not checked.")
 
     def _filters(self, options: CleaningOptions) -> Filters:
         given, split_off = chain(*self.given.values()), chain(*self.split_off.values())
@@ -278,20 +278,29 @@ class _Tables:
             advice = "Check the files, --max-length and --max-ratio."
             if "overlap" in counts.dropped:
                 advice = "To train on validation or test lines, give --skip-cleaning overlap."
-            why = describe_dropped(counts.dropped)
-            raise MnmtError(f"{name}: cleaning drops every line ({why}). {advice}")
+            raise self._nothing_left(name, advice)
         return spool
 
-    def _without_noise(self, pair: Spool, name: str) -> Spool:
-        if "noise" in self.options.skip_cleaning:
-            return pair
-        rest = Spool(self.scratch, pair.languages)
-        if not (verdicts := find_noise(pair, name, self.workers)).any():
-            return pair
+    def _without_noise(self, spool: Spool, name: str) -> Spool:
+        """The steps that first learn from the text itself."""
+        verdicts = np.zeros(spool.lines, np.uint8)
+        if len(spool.languages) == 2 and "noise" not in self.options.skip_cleaning:
+            verdicts = find_noise(spool, name, self.workers)
+        if self.foreign_lines:
+            verdicts[self.foreign_lines.find(spool, name, self.workers)] = FOREIGN
+        if not verdicts.any():
+            return spool
+        rest = Spool(self.scratch, spool.languages)
         with Cleaner(rest, self.counts[name], self.folder) as cleaner:
-            cleaner.add_without_noise(pair, verdicts, self.places[pair])
-        pair.remove()
+            cleaner.add_without_noise(spool, verdicts, self.places[spool])
+        spool.remove()
+        if not rest.lines:
+            raise self._nothing_left(name, "Check that each file is in the language of its name.")
         return rest
+
+    def _nothing_left(self, name: str, advice: str) -> MnmtError:
+        why = describe_dropped(self.counts[name].dropped)
+        return MnmtError(f"{name}: cleaning drops every line ({why}). {advice}")
 
     def _hold_out(self, pairs: list[Spool], size: int) -> list[Spool]:
         """Gives what is left of each pair."""
@@ -299,7 +308,7 @@ class _Tables:
         if not (sets := list(chain(*self.split_off.values()))):
             return pairs
         rests = [Spool(self.scratch, pair.languages) for pair in pairs]
-        overlap = replace(self.options, check_language=False, skip_cleaning=("ratio", "duplicate"))
+        overlap = replace(self.options, skip_cleaning=("ratio", "duplicate"))
         with in_workers(self._filters(overlap), self.workers) as filters:
             for pair, rest in zip(pairs, rests, strict=True):
                 counts = self.counts[name_of(pair)]

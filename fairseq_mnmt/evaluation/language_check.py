@@ -2,18 +2,24 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from statistics import fmean
 from typing import NamedTuple
 
-from fairseq_mnmt.corpus.identifier import Identifier, detected_as, known_languages
+from fairseq_mnmt.corpus.identifier import Identifier as Langid
+from fairseq_mnmt.corpus.identifier import detected_as, known_languages
+from fairseq_mnmt.data.identifier import Identifier
 from fairseq_mnmt.languages import Direction
 
 PASS_MARK = 95  # percent
 EMPTY = "empty"  # Stands for the language of a blank line, which langid would call English.
+NONE = "none"  # of the languages that the identifier knows
 _OFF_TARGET_SHOWN = 3
+# A learned identifier misses references that are spelled unlike the training text. While it finds
+# this many percent, the pass mark is a share of what they reach.
+_LEAST_OF_REFERENCES = 50
 
 Texts = Sequence[str]
 
@@ -31,7 +37,7 @@ class LanguageReport:
     """What the check found in one hop's output. Shares are percentages."""
 
     verdict: Verdict
-    right_language: float | None  # None if langid does not know the language.
+    right_language: float | None  # None if the identifier does not know the language.
     references: float | None  # The same share in human text, if there is any.
     off_target: dict[str, float]  # Where the rest went, most first.
     copied: float  # Output that equals its input.
@@ -92,18 +98,31 @@ def _shares(languages: Sequence[str]) -> dict[str, float]:
     return {code: 100 * count / len(languages) for code, count in Counter(languages).most_common()}
 
 
-class LanguageCheck:
-    """langid, restricted to `languages`. None gives the paper's unrestricted check."""
+class _PapersLangid:
+    """As it comes: it chooses among all its languages, and always names one."""
 
-    def __init__(self, languages: Iterable[str] | None) -> None:
-        known = known_languages()
-        wanted = set(map(detected_as, languages or ()))
-        classes = [code for code in known if detected_as(code) in wanted]
-        # With one language to choose from, the check could never fail.
-        self.restricted = len(set(map(detected_as, classes))) > 1
-        self._identifier = Identifier(classes if self.restricted else known)
-        self._names = {code: detected_as(code) for code in self._identifier.languages}
-        self.languages = sorted(set(self._names.values()))
+    def __init__(self) -> None:
+        self._langid = Langid(known_languages())
+        self.languages = self.by_langid = sorted(set(map(detected_as, known_languages())))
+
+    def label(self, language: str) -> str | None:
+        return detected_as(language) if detected_as(language) in self.languages else None
+
+    def classify(self, lines: Sequence[str]) -> list[str]:
+        return list(map(detected_as, self._langid.classify(lines)))
+
+
+class LanguageCheck:
+    """By a model's stored identifier, or by langid among `languages`. None is the paper's check."""
+
+    def __init__(self, languages: Collection[str] | None, stored: bytes | None = None) -> None:
+        known = list(filter(Identifier(languages, stored).label, languages)) if languages else []
+        own = Identifier(known, stored)
+        # With one language to choose from, langid could never fail a line.
+        self.restricted = len(own.languages) > 1 or bool(own.languages and not own.by_langid)
+        self._identifier = own if self.restricted else _PapersLangid()
+        self.languages = self._identifier.languages
+        self.learned = [code for code in self.languages if code not in self._identifier.by_langid]
         self._reference_shares: dict[tuple[str, tuple[str, ...]], float | None] = {}
 
     def run(
@@ -120,8 +139,8 @@ class LanguageCheck:
         rows = [row for row, pair in pairs if "".join(pair).strip()]
         copies = {row for row in rows if _is_copy(outputs[row], inputs[row])}
         copied = 100 * len(copies) / max(len(rows), 1)
-        source, target = map(detected_as, hop)
-        if target not in self.languages:
+        source, target = map(self._identifier.label, hop)
+        if target is None:
             report = LanguageReport(Verdict.UNKNOWN_LANGUAGE, None, None, {}, copied)
             return report, Faults({}, copies)
 
@@ -130,17 +149,23 @@ class LanguageCheck:
         shares = _shares(found)
         right = shares.pop(target, 0.0)
         human = self._reference_share(target, references)
+        mark, least = (
+            float(PASS_MARK),
+            _LEAST_OF_REFERENCES if target in self.learned else PASS_MARK,
+        )
+        if human is not None and human < PASS_MARK:
+            mark *= human / 100
         if source == target:
             verdict = Verdict.SAME_LANGUAGE
-        elif human is not None and human < PASS_MARK:
+        elif human is not None and human < least:
             verdict = Verdict.REFERENCES_FAIL
         else:
-            verdict = Verdict.PASSED if right >= PASS_MARK else Verdict.FAILED
+            verdict = Verdict.PASSED if right >= mark else Verdict.FAILED
         return LanguageReport(verdict, right, human, shares, copied), Faults(off_target, copies)
 
     def _languages_of(self, lines: Sequence[str]) -> list[str]:
         found = zip(lines, self._identifier.classify(lines), strict=True)
-        return [self._names[code] if line.strip() else EMPTY for line, code in found]
+        return [(code or NONE) if line.strip() else EMPTY for line, code in found]
 
     def _reference_share(self, language: str, references: Sequence[str]) -> float | None:
         key = language, tuple(references)

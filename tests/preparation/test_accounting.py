@@ -1,12 +1,12 @@
 """`prepare` says what it took, and counts all that it does not keep."""
 
 import json
+from pathlib import Path
 
 import pytest
 from corpus_files import ROWS, as_lines, write_corpus_files, write_files
 
 from fairseq_mnmt.cli.main import main
-from fairseq_mnmt.corpus.identifier import in_other_language
 from fairseq_mnmt.data.store import Store
 from fairseq_mnmt.errors import MnmtError
 
@@ -101,20 +101,12 @@ def test_an_empty_vocabulary_file_is_named(prepare, tmp_path):
         Store("data")
 
 
-LATIN_SERBIAN = "Moj brat svakog jutra ide peške na posao kroz veliki park."
-RUSSIAN = "Мой брат каждое утро ходит на работу пешком через большой парк."
-ENGLISH = "My brother walks to work through the large park every morning."
-
-
-@pytest.mark.parametrize(
-    ("language", "lines", "dropped"),
-    [
-        ("sr-Latn", [LATIN_SERBIAN], [False]),
-        ("sr", [LATIN_SERBIAN, "Добар дан", "Хвала лепо"], [False] * 3),
-        ("hi", ["mera bhai har subah bade park se hokar kaam par jata hai"], [False]),
-        ("ru", [RUSSIAN, RUSSIAN, ENGLISH], [False, False, True]),
-        ("zh-TW", ["你好", "謝謝", ENGLISH], [False, False, True]),
-    ],
-)
-def test_a_script_that_langid_does_not_know_is_never_dropped(language, lines, dropped):
-    assert in_other_language(lines, language, ["en", "cs"]).tolist() == dropped
+def test_lines_in_another_language_are_found_whatever_its_code(prepare, demo_corpus):
+    en, de = ((demo_corpus / f"train.en-de.{x}").read_text().splitlines() for x in ("en", "de"))
+    files = {"train.qaa": en[:150], "train.qab": [*de[:6], en[200], *de[7:150]]}
+    files["mono.qab"] = [de[201], de[202], en[203]]
+    flags = "--lang-pairs qaa-qab --monopref mono --check-language"
+    assert prepare({name: as_lines(lines) for name, lines in files.items()}, flags)[0] == 0
+    for name, segment in (("qaa-qab", 7), ("qab", 3)):
+        saved = map(json.loads, Path(f"data/dropped/{name}.jsonl").read_text().splitlines())
+        assert [x["segment"] for x in saved if x["reason"] == "language"] == [segment]

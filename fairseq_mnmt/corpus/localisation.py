@@ -34,16 +34,16 @@ from fairseq_mnmt.languages import is_same
 _LOCALE = re.compile(r"[a-z]{2,3}([-_][A-Z][A-Za-z]{1,3})*")
 
 # In these states a target is a copy of the source, or out of date. XLIFF 2 has the last.
-_UNTRANSLATED_STATES = {"new", "needs-translation", "needs-l10n", "initial"}
+UNTRANSLATED_STATES = {"new", "needs-translation", "needs-l10n", "initial"}
 _APPROVED_STATES = {"translated", "signed-off", "final"}
 _TRADOS = "{http://sdl.com/FileTypes/SdlXliff/1.0}"
 _FUZZY_PERCENT = re.compile(r"[1-9]\d?")
 
-_CHARSET = re.compile(rb'"Content-Type:[^"]*charset=([\w.-]+)')
+PO_CHARSET = re.compile(rb'"Content-Type:[^"]*charset=([\w.-]+)')
 _ESCAPE = re.compile(r"\\\\|((?:\\[23][0-7]{2})+)")  # polib knows no octal ones.
 _PLURAL_RULE = re.compile(r"plural\s*=([^;]+)")
 # GNOME and KDE have translators put their own names here.
-_CREDITS = {"translator-credits", "translator_credits", "Your names", "Your emails"}
+CREDITS = {"translator-credits", "translator_credits", "Your names", "Your emails"}
 _LONGEST_ENTRY = 10_000  # lines. polib copies an entry's text again for each of them.
 _ONE, _MANY = 1, 5  # The counts whose forms translate `msgid` and `msgid_plural`.
 
@@ -131,7 +131,7 @@ def _is_translated(segment: Element, target: Element | None) -> bool:
     qualifier = target.get("state-qualifier", "")
     # A fuzzy match translates another sentence, until somebody has mended it.
     is_doubtful = qualifier == "fuzzy-match" or qualifier.startswith("rejected-")
-    return state not in _UNTRANSLATED_STATES and (not is_doubtful or state in _APPROVED_STATES)
+    return state not in UNTRANSLATED_STATES and (not is_doubtful or state in _APPROVED_STATES)
 
 
 def _trados_state(facts: Element) -> tuple[str, str]:
@@ -169,7 +169,8 @@ def _marked(element: Element | None) -> dict[str, Element]:
 
 def read_po(file: CorpusFile) -> Iterator[Unit | Skipped]:
     """Messages are in English, as gettext assumes, unless the header has X-Source-Language."""
-    catalogue = _parse_po(file)
+    encoding = declared_encoding(file.path, PO_CHARSET) or file.encoding
+    catalogue = parse_po(read_lines(file.path, encoding), str(file.path), encoding)
     header = catalogue.metadata
     source = header.get("X-Source-Language") or "en"
     labels = source, _po_target(header.get("Language", ""), source, file)
@@ -180,7 +181,7 @@ def read_po(file: CorpusFile) -> Iterator[Unit | Skipped]:
             forms = entry.msgstr_plural
             pairs = [(entry.msgid, forms.get(singular)), (entry.msgid_plural, forms.get(plural))]
         for message, translation in pairs:
-            if translation and not (entry.fuzzy or entry.obsolete or message in _CREDITS):
+            if translation and not (entry.fuzzy or entry.obsolete or message in CREDITS):
                 texts = (one_line(text.strip("\r\n")) for text in (message, translation))
                 yield Unit(labels, tuple(texts))
             else:
@@ -197,11 +198,11 @@ def _po_target(declared: str, source: str, file: CorpusFile) -> str:
     return target.replace("@latin", "-Latn").replace("@", "-")
 
 
-def _parse_po(file: CorpusFile) -> Any:
+def parse_po(lines: Iterator[str], name: str, encoding: str | None = None) -> Any:
+    """polib's catalogue. `encoding` is that of its octal escapes."""
     import polib
 
-    encoding = declared_encoding(file.path, _CHARSET) or file.encoding
-    lines = _of_short_entries(read_lines(file.path, encoding), file)
+    lines = _of_short_entries(lines, name)
 
     def unescape(match: re.Match[str]) -> str:
         octets = bytes(int(octet, 8) for octet in (match[1] or "").split("\\")[1:])
@@ -215,18 +216,16 @@ def _parse_po(file: CorpusFile) -> Any:
             return polib.pofile(copy.name, encoding="utf-8")
         except (OSError, ValueError) as error:
             cause = " ".join(str(error).replace(copy.name, "").split())
-            raise MnmtError(f"{file.path} is malformed: {cause}.") from None
+            raise MnmtError(f"{name} is malformed: {cause}.") from None
 
 
-def _of_short_entries(lines: Iterator[str], file: CorpusFile) -> Iterator[str]:
+def _of_short_entries(lines: Iterator[str], name: str) -> Iterator[str]:
     start = 1
     for number, line in enumerate(lines, start=1):
         if line.lstrip("#~ \t").startswith("msgid"):
             start = number
         if number - start > _LONGEST_ENTRY:
-            raise MnmtError(
-                f"{file.path}, line {start}: this entry has over {_LONGEST_ENTRY:,} lines."
-            )
+            raise MnmtError(f"{name}, line {start}: this entry has over {_LONGEST_ENTRY:,} lines.")
         yield line
 
 

@@ -16,7 +16,7 @@ Element = Any  # lxml has no type annotations.
 
 MEMOQ = "{MQXliff}"  # Its namespace.
 _XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
-_DECLARATION = re.compile(rb"""\A\s*<\?xml[^>]*\sencoding=["']([\w.-]+)["']""")
+XML_CHARSET = re.compile(rb"""\A\s*<\?xml[^>]*\sencoding=["']([\w.-]+)["']""")
 # The declaration, which is an error after a blank line, and says nothing of decoded text.
 _DECLARATION_TEXT = re.compile(r"\A(\s*)<\?xml\s[^>]*>")
 # The look-behind tries a run of spaces from its start alone, and not again from each of them.
@@ -91,7 +91,7 @@ def text_of(element: Element | None, file: CorpusFile) -> str | None:
 
 
 def _text(file: CorpusFile) -> Iterator[str]:
-    pieces = read_text(file.path, declared_encoding(file.path, _DECLARATION) or file.encoding)
+    pieces = read_text(file.path, declared_encoding(file.path, XML_CHARSET) or file.encoding)
     yield _DECLARATION_TEXT.sub(r"\1", next(pieces, "").lstrip(BOM), count=1)
     yield from pieces
 

@@ -13,6 +13,8 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any, AnyStr, Generic, NamedTuple
 
+from fairseq_mnmt.corpus.localisation import PO_CHARSET
+from fairseq_mnmt.corpus.markup import XML_CHARSET
 from fairseq_mnmt.corpus.text import BOM, is_encoding, plain_name, read_text
 from fairseq_mnmt.decoding.documents.pieces import Job
 from fairseq_mnmt.errors import MnmtError, check_choice
@@ -20,21 +22,27 @@ from fairseq_mnmt.languages import is_same, parse_code
 
 LARGEST = 100_000_000  # bytes
 TEXT, DOCX = "text", "docx"
+_HTML_CHARSET = re.compile(rb"""<meta\s[^<>]*charset=["']?([\w-]+)""", re.IGNORECASE)
 
 
 class _Format(NamedTuple):
     function: str  # Imported when it is needed.
     suffixes: str
-    charset: bytes = b""  # Finds the encoding that a file names for itself.
+    charset: re.Pattern[bytes] | None = None  # Finds the encoding that a file names for itself.
     has_references: bool = False  # Then any encoding can spell any character.
 
 
 FORMATS = {
     TEXT: _Format("plain.rewrite_lines", ".txt"),
     "wrapped": _Format("plain.rewrite_wrapped", ""),
-    "html": _Format(
-        "html.rewrite", ".html .htm", rb"""(?i)<meta\s[^<>]*charset=["']?([\w-]+)""", True
-    ),
+    "html": _Format("html.rewrite", ".html .htm", _HTML_CHARSET, has_references=True),
+    "markdown": _Format("markdown.rewrite", ".md .markdown"),
+    "po": _Format("po.rewrite", ".po .pot", PO_CHARSET),
+    "json": _Format("messages.rewrite_json", ".json"),
+    "xliff": _Format("xliff.rewrite", ".xlf .xliff", XML_CHARSET, has_references=True),
+    "srt": _Format("subtitles.rewrite_srt", ".srt"),
+    "vtt": _Format("subtitles.rewrite_vtt", ".vtt"),
+    DOCX: _Format("docx.rewrite", ".docx"),
 }
 SUFFIXES = {suffix: name for name, each in FORMATS.items() for suffix in each.suffixes.split()}
 # Translating these as lines would destroy them.
@@ -110,7 +118,7 @@ def _decoded(
     content: bytes, format: _Format, name: str, encoding: str | None
 ) -> tuple[str, Callable[[str], bytes]]:
     """The text with LF for its line ends if all are alike, and the way back to bytes."""
-    found = re.search(format.charset, content[:_HEAD]) if format.charset else None
+    found = format.charset.search(content[:_HEAD]) if format.charset else None
     if found and is_encoding(named := found[1].decode()) and "<".encode(named) == b"<":
         named = codecs.lookup(named).name
         # Browsers and editors mean this by both.

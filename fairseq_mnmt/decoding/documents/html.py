@@ -28,7 +28,7 @@ _VOID |= {"track", "wbr"}
 _CELLS, _TERMS = {"p", "td", "th"}, {"p", "dt", "dd"}
 _ENDS = {"li": {"p", "li"}, "dt": _TERMS, "dd": _TERMS, "td": _CELLS, "th": _CELLS}
 _ENDS |= {"tr": {"tr", *_CELLS}, "option": {"option"}, "body": {"head"}}
-_ENDS |= dict.fromkeys(["p", "div", "ul", "ol", "table", *(f"h{n}" for n in "123456")], {"p"})
+_ENDS |= {tag: {"p"} for tag in ["p", "div", "ul", "ol", "table", *(f"h{n}" for n in "123456")]}
 
 _SHOWN = {"alt", "aria-description", "aria-label", "label", "placeholder", "title"}
 _SHOWN_META = {"description", "og:description", "og:title", "twitter:description", "twitter:title"}

@@ -52,7 +52,8 @@ class Job:
     def translated(self, pieces: Iterable[Piece], flows: bool = True) -> Iterator[Piece]:
         """The same marks round new text. Where text `flows`, a line end is only a space."""
         for is_break, group in groupby(pieces, lambda each: each.role is Role.BREAK):
-            yield from group if is_break else self._text(list(group), flows)
+            run = list(group)
+            yield from run if is_break else self._text(run, flows)
 
     def _text(self, pieces: list[Piece], flows: bool) -> Iterable[Piece]:
         units = _units(pieces)

@@ -10,11 +10,20 @@ root="$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)"
 cd "$root"
 PATH="$PWD/.venv/bin:$PATH"
 
+# The tests start many processes, which under PYTHONDONTWRITEBYTECODE would each compile the source.
+python -m compileall -q -j 0 fairseq_mnmt tests/helpers
 ruff check
 ruff format --check
-mypy
 lint-imports
-# The tests start many processes, which under PYTHONDONTWRITEBYTECODE would each compile the source.
-python -m compileall -q fairseq_mnmt
-# Tiny models gain nothing from threads.
-OMP_NUM_THREADS=1 exec pytest --numprocesses 2 --dist loadfile "$@"
+
+# mypy would leave a core idle, so it runs beside the tests, and reports after them.
+types="$(mktemp)"
+mypy >"$types" 2>&1 &
+mypy=$!
+trap 'kill $(jobs -pr) 2>/dev/null || true; rm -f "$types"' EXIT
+status=0
+# Tiny models gain nothing from threads. tests/conftest.py orders the files.
+OMP_NUM_THREADS=1 pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder "$@" || status=$?
+wait $mypy || status=1
+cat "$types"
+exit $status

@@ -1,7 +1,9 @@
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pytest
+import quick_hydra
 from made_once import made_once
 from models_for_tests import VOCAB_SIZE, train_to_fluency
 
@@ -11,11 +13,19 @@ from fairseq_mnmt.corpus.generated import PAIRS, write_corpus
 
 CORPORA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
+quick_hydra.install()
+
 
 def pytest_itemcollected(item):
     """Tests that need these fixtures are slow, whatever their file says."""
     if {"trained", "browser", "corpora"}.intersection(item.fixturenames):
         item.add_marker("slow")
+
+
+def pytest_collection_modifyitems(items):
+    """Slow files go first, so that the workers end together, on the quick ones."""
+    slow = Counter(item.path for item in items if item.get_closest_marker("slow"))
+    items.sort(key=lambda item: (-slow[item.path], item.path))
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,6 @@
 """fairseq's commands as real processes, without the seconds that importing fairseq takes.
 
-Each is a fork of a server that has imported the libraries, but not the plugin.
+Each is a fork of a server that has imported the libraries, but has not registered the plugin.
 """
 
 import atexit
@@ -18,6 +18,7 @@ from unittest.mock import patch
 
 TIMEOUT = 300  # seconds; only a hang takes this long
 
+_HELPERS = Path(__file__).parent
 _SERVER = multiprocessing.get_context("forkserver")
 _SERVER.set_forkserver_preload(["fairseq_server"])
 
@@ -36,7 +37,9 @@ class Job:
             target=_main, args=(command, self.args, self._streams, environment, before), daemon=True
         )
         # Python 3.11 does not pass sys.path on to the server, which starts with the first job.
-        with patch.dict(os.environ, PYTHONPATH=str(Path(__file__).parent)):
+        with patch.dict(
+            os.environ, PYTHONPATH=os.pathsep.join([str(_HELPERS), str(_HELPERS.parents[1])])
+        ):
             self._process.start()
 
     def send(self, signal):
@@ -48,7 +51,7 @@ class Job:
         while self._process.is_alive() and time.monotonic() < deadline:
             if text in self._read(1) + self._read(2):
                 return
-            time.sleep(0.005)
+            time.sleep(0.02)
         assert text in self._read(1) + self._read(2), self._read(2)[-2000:]
 
     def wait(self):

@@ -4,8 +4,10 @@ from functools import partial
 
 import fairseq_jobs
 import pytest
-from runs_for_tests import SMALL
+import quick_hydra
+from runs_for_tests import LAST, SMALL, assert_same_run
 
+from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.tasks.patches import PATCHED
 
 pytestmark = pytest.mark.slow
@@ -58,3 +60,13 @@ def test_a_run_replaces_the_listed_names_and_no_others(demo_data, tmp_path):
     assert done.returncode == 0, done.stderr
     assert f"patched: {' '.join(sorted(PATCHED))}\n" in done.stdout
     assert len(PATCHED) <= 12
+
+
+def test_the_tests_own_shortcut_through_hydra_changes_no_run(demo_data, tmp_path):
+    flags = [*SMALL, "--arch", "mnmt_cpg", "--max-update", 2, "--save-dir", tmp_path / "run"]
+    for name, before in (("quick", None), ("stock", quick_hydra.uninstall)):
+        assert fairseq_jobs.run("train", demo_data, *flags, before=before).returncode == 0
+        (tmp_path / "run").rename(tmp_path / name)
+    quick, stock = (Checkpoint.load(tmp_path / x / LAST).state["cfg"] for x in ("quick", "stock"))
+    assert quick == stock
+    assert_same_run(tmp_path / "quick", tmp_path / "stock")

@@ -138,6 +138,9 @@ class ExportOptions:
         "ctranslate2, or transformers for a model that came from `mnmt import`",
         choices=[CTRANSLATE2, "transformers"],
     )
+    licence: str | None = flag(
+        None, "for its model card, such as cc-by-4.0", "NAME", names="--license --licence"
+    )
 
 
 def run_export(options: ExportOptions) -> None:
@@ -152,6 +155,8 @@ def run_export(options: ExportOptions) -> None:
         raise MnmtError("--directions is empty. Write de-en,en-fr, or leave it out to export all.")
     if options.int8 and options.format != CTRANSLATE2:
         raise MnmtError("--int8 is for CTranslate2. Leave it out.")
+    if options.licence is not None and not options.licence.strip():
+        raise MnmtError("--license is empty. Name one, such as cc-by-4.0, or leave it out.")
     if is_export(options.model):
         raise MnmtError(f"{options.model} is an export already. Name the checkpoint it came from.")
     if is_dictionary(Path(options.model)):
@@ -168,9 +173,9 @@ def run_export(options: ExportOptions) -> None:
         )
         raise MnmtError(f"CTranslate2 cannot run {model.obstacle}. {remedy}.")
     if options.format == CTRANSLATE2:
-        groups = export(model, directions, options.destdir, options.int8)
+        groups = export(model, directions, options.destdir, options.int8, options.licence)
     else:
-        groups = export_for_transformers(model, directions, options.destdir)
+        groups = export_for_transformers(model, directions, options.destdir, options.licence)
     for direction, name in sorted((x, name) for name, served in groups.items() for x in served):
         print(f"{direction}\t{options.destdir / name}")
 

@@ -4,14 +4,8 @@ import logging
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
-from datetime import timedelta
 from pathlib import Path
-from typing import Any
 
-import yaml
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
-from fairseq_mnmt import __version__
 from fairseq_mnmt.data.store import vocabulary_file
 from fairseq_mnmt.decoding.checkpoint_models import CheckpointModel
 from fairseq_mnmt.decoding.conversion import convert
@@ -24,11 +18,11 @@ from fairseq_mnmt.decoding.export import (
     checksums_of,
 )
 from fairseq_mnmt.decoding.model import Model
+from fairseq_mnmt.decoding.readme import readme
 from fairseq_mnmt.decoding.recommendations import carried, file_for, remember
-from fairseq_mnmt.decoding.search import language_token
 from fairseq_mnmt.errors import MnmtError, listed, needing
 from fairseq_mnmt.files import new_folder
-from fairseq_mnmt.languages import Direction, hub_of, languages_of
+from fairseq_mnmt.languages import Direction, hub_of
 from fairseq_mnmt.stored import write_json
 
 logger = logging.getLogger(__name__)
@@ -37,7 +31,11 @@ Groups = dict[str, list[Direction]]  # by the folder that serves them
 
 
 def export(
-    model: CheckpointModel, wanted: Sequence[Direction] | None, destination: Path, int8: bool
+    model: CheckpointModel,
+    wanted: Sequence[Direction] | None,
+    destination: Path,
+    int8: bool,
+    licence: str | None = None,
 ) -> Groups:
     """Write the wanted directions, or all."""
     groups, marks_both_sides = _groups(model, _directions(model, wanted)), False
@@ -51,12 +49,17 @@ def export(
                 (folder / file).write_bytes(network.vocabulary.of(language).model)
         _write_manifest(model, groups, root, int8)
         # After the checksums, since its reader may well edit it.
-        _write_readme(model, groups, root, transformers=False, int8=int8, tokens=marks_both_sides)
+        name = destination.resolve().name
+        text = readme(model, groups, name, licence, int8=int8, tokens=marks_both_sides)
+        (root / "README.md").write_text(text, encoding="utf-8")
     return groups
 
 
 def export_for_transformers(
-    model: CheckpointModel, wanted: Sequence[Direction] | None, destination: Path
+    model: CheckpointModel,
+    wanted: Sequence[Direction] | None,
+    destination: Path,
+    licence: str | None = None,
 ) -> Groups:
     """If one model serves all directions, it is `destination` itself, and its name is empty."""
     if not (origin := model.card.pretrained):
@@ -76,7 +79,8 @@ def export_for_transformers(
             (root / name).mkdir(exist_ok=True)
             served = _likeliest_first(model, served)
             write_folder(model.networks(served[0])[0], served, origin, root / name)
-            _write_readme(model, {"": served}, root / name, transformers=True)
+            text = readme(model, {"": served}, name or destination.resolve().name, licence, True)
+            (root / name / "README.md").write_text(text, encoding="utf-8")
     return groups
 
 
@@ -129,33 +133,3 @@ def _write_manifest(model: Model, groups: Groups, root: Path, int8: bool) -> Non
     write_json(root / MANIFEST, manifest)
     if known := carried(model.recommendations, dict(folders)):
         remember(file_for(root), manifest.fingerprint, known)
-
-
-def _write_readme(model: Model, groups: Groups, root: Path, **facts: Any) -> None:
-    """The page that tells whoever is handed an export what it is, and how to run it."""
-    environment = Environment(
-        loader=PackageLoader(__package__, "."),
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        keep_trailing_newline=True,
-    )
-    environment.filters |= {"code": _code, "listed": listed, "language_token": language_token}
-    environment.filters |= {"yaml": yaml.safe_dump}
-    folder, (example, *_) = next(iter(groups.items()))
-    text = environment.get_template("readme.md.j2").render(
-        summary=model.summary,
-        origin=model.card.pretrained,
-        groups=groups,
-        languages=languages_of(each for served in groups.values() for each in served),
-        duration=timedelta(seconds=round(model.summary.training_seconds)),
-        release=__version__,
-        folder=folder,
-        example=example,
-        **facts,
-    )
-    (root / "README.md").write_text(text, encoding="utf-8")
-
-
-def _code(text: object) -> str:
-    """A model's name and licence are somebody else's text."""
-    return f"`{' '.join(str(text).replace('`', ' ').split())}`"

@@ -51,7 +51,7 @@ def test_an_export_translates_without_torch_or_fairseq(exported):
 
 def test_the_readme_says_what_it_is_and_its_code_runs(exported, monkeypatch, capsys):
     text = (exported / "README.md").read_text()
-    assert all(x in text for x in ("for de, en, ru, tr", "450 updates", "from scratch", "`to_ru`"))
+    assert all(x in text for x in ("`ru`: Russian", "450 updates", "from scratch", "`to_ru`"))
     monkeypatch.chdir(exported)
     exec(re.search(r"```python\n(.*?)```", text, re.DOTALL)[1])
     assert capsys.readouterr().out.strip()

@@ -17,9 +17,9 @@ _EVEN = 0.5
 _BORROWED = 0.03
 # "None of these" is a rival language. It has a share of every language's words, and spells others a
 # little better than letters without context do. So it wins where no one language explains a line.
-_RIVAL_SHARE, _RIVAL_ENTROPY, _RIVAL_BORROWED = 0.45, 0.92, 0.4
+_RIVAL_SHARE, _RIVAL_ENTROPY, _RIVAL_BORROWED = 0.5, 0.92, 0.5
 _MOST_SHARING = 2  # Or it would win wherever several close languages have the same words.
-_HEAD_START, _SHARPNESS = 4.0, 2.0  # of the languages' log-odds against it
+_HEAD_START, _SHARPNESS = 2.3, 2.5  # of the languages' log-odds against it
 _UNREADABLE = -8  # A word's letters score less if they are of a script that no language uses.
 _FIRST_HAN, _HAN_LENGTH = "\u2e80", 4  # One character says as much as a short word.
 

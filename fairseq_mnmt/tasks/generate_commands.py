@@ -114,7 +114,8 @@ def generate(cfg: Any) -> BaseScorer:
         scorer = build_scorer(BLEU if _scoring(cfg) == "bleu" else cfg.scoring, None)
         scorer.language = route.hops[-1].target
         if _scoring(cfg) in (PIVOT, ROUND_TRIP):
-            second, check = route.hops[-1], LanguageCheck(route.model.card.languages)
+            second, card = route.hops[-1], route.model.card
+            check = LanguageCheck(card.languages, card.identifier)
             first = route.hops[0]._replace(target=second.source)
             scorer.language_checks = {
                 f"pivot, {first.target}": check.run(first, sources, pivots, human_pivots),

@@ -10,6 +10,7 @@ from models_for_tests import ARCHS, train, untrained_checkpoint
 from fairseq_mnmt import Translator
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.cli.main import main
+from fairseq_mnmt.data.profiles import read_profiles
 from fairseq_mnmt.languages import Direction
 from fairseq_mnmt.models.bank import split_key
 
@@ -102,6 +103,11 @@ def test_frozen_languages_keep_their_restricted_outputs(text, tmp_path):
     before, after = Checkpoint.load(extended).weights, Checkpoint.load(result).weights
     assert after["en/outputs"].equal(before["en/outputs"])
     assert after["el/outputs"].sum() > before["el/outputs"].sum()
+
+    # The identifier first knows the text that was added, and then the longer training text.
+    first, then = (read_profiles(Checkpoint.load(x).card.identifier) for x in (extended, result))
+    assert (set(first), set(then)) == ({"el"}, {"el", "en"})
+    assert then["el"].lines > first["el"].lines
 
 
 def test_with_parallel_text_new_pieces_start_like_their_translations(trained, text, tmp_path):

@@ -74,6 +74,11 @@ def translator(folder):
     return Translator.load(folder / "words.json")
 
 
+def test_its_file_identifies_its_languages(translator):
+    lines = [say([0, 4, 6], code) for code in CODES]
+    assert translator.model.identifier.classify(lines) == list(CODES)
+
+
 @pytest.mark.parametrize("raw", [True, False])
 @pytest.mark.parametrize(
     ("direction", "line", "expected"),

@@ -1,6 +1,6 @@
 """How often a data folder's language identifier is right.
 
-    python scripts/identifier_accuracy.py DATA de=test.de fr=test.fr none=finnish.txt
+python scripts/identifier_accuracy.py DATA de=test.de fr=test.fr none=finnish.txt
 """
 
 import sys

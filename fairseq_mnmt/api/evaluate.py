@@ -6,6 +6,7 @@ from fairseq_mnmt.errors import reporting_os_errors
 from fairseq_mnmt.evaluation.decode import decode
 from fairseq_mnmt.evaluation.options import EvaluateOptions
 from fairseq_mnmt.evaluation.plan import make_plan
+from fairseq_mnmt.evaluation.recommend import remember_recommendations
 from fairseq_mnmt.evaluation.report import open_report, write_report
 from fairseq_mnmt.evaluation.results import Results
 from fairseq_mnmt.evaluation.score import score
@@ -36,4 +37,5 @@ def evaluate_with(options: EvaluateOptions) -> Results:
         outputs = decode(plan, models, destdir)
         results, scored = score(plan, outputs)
         write_report(results, scored, destdir)
+        remember_recommendations(plan, results)
     return results

@@ -15,7 +15,7 @@ from fairseq_mnmt.evaluation.metrics import (
     check_tabs,
     choose_metrics,
     corpus_scores,
-    is_composed,
+    count_unlike,
 )
 from fairseq_mnmt.evaluation.options import BUILT_IN, ScoreOptions
 from fairseq_mnmt.flags import PathLike, from_keywords, keywords_from, warn_ignored
@@ -82,15 +82,15 @@ def _checked_lines(options: ScoreOptions) -> Lines:
     notes = list(check_blanks(listed(names[1 : 1 + len(references)]), references))
     for name, reference in zip(names[1:], references, strict=False):
         notes += check_tabs(name, reference, outputs)
-        pairs = (pair for pair in zip(outputs, reference, strict=True) if pair[1].strip())
-        if unlike := sum(is_composed(ours) != is_composed(theirs) for ours, theirs in pairs):
+        if not options.normalize and (unlike := count_unlike(outputs, reference)):
             notes.append(
                 f"{names[0]} and {name} differ in Unicode normal form in {unlike} of {size} "
-                "segments. They are scored as they are; convert both to NFC."
+                "segments. They are scored as they are, unless you give --normalize nfc."
             )
     for note in notes:
         logger.warning(f"warning: {note}")
-    return Lines(outputs, tuple(references), options.target_lang, sources, options.source_lang)
+    whole = Lines(outputs, tuple(references), options.target_lang, sources, options.source_lang)
+    return whole.normalized(options.normalize)
 
 
 def _read(options: ScoreOptions) -> Sequence[list[str]]:

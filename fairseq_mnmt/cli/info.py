@@ -40,7 +40,7 @@ class VectorsOptions:
 def run_vectors(options: VectorsOptions) -> None:
     from fairseq_mnmt.decoding.translator import Translator
     from fairseq_mnmt.evaluation.report.formats import plain
-    from fairseq_mnmt.evaluation.report.tables import distance_table
+    from fairseq_mnmt.evaluation.report.systems import distance_table
 
     summary = Translator.load(options.model, device="cpu").model.summary
     if len(summary.language_vectors) < 2:

@@ -30,7 +30,6 @@ from fairseq_mnmt.flags import (
 from fairseq_mnmt.languages import Direction, parse_code, parse_directions
 
 BUILT_IN = ("bleu", "chrf", "chrf++")
-USUAL_GROUPS = ("into-en", "from-en", "zero-shot")
 # The paper's limit for round trips and parallel pivots, which translate everything twice.
 PIVOT_SEGMENTS = 1000
 
@@ -38,10 +37,22 @@ PIVOT_SEGMENTS = 1000
 class Evaluation(StrEnum):
     SUPERVISED = "supervised"
     ZERO_SHOT = "zero-shot"
-    THROUGH_ENGLISH = "through-english"
+    THROUGH_HUB = "through-english"  # Its key in results.json, whichever language the hub is.
     ROUND_TRIP = "round-trip"
     PARALLEL_PIVOT = "parallel-pivot"
     SIMILARITY = "similarity"
+
+    @property
+    def flag(self) -> str:
+        """As --evaluations spells it."""
+        return self.name.lower().replace("_", "-")
+
+
+_ALL = "all"
+_EVALUATIONS = {each.flag: each for each in Evaluation}
+_SPELLINGS = _EVALUATIONS | {each.value: each for each in Evaluation}
+# Those that score a direction against its own references. The others stand in where it has none.
+STRAIGHT = (Evaluation.SUPERVISED, Evaluation.ZERO_SHOT, Evaluation.THROUGH_HUB)
 
 
 class DirectionGroup(NamedTuple):
@@ -54,8 +65,8 @@ class DirectionGroup(NamedTuple):
 
     @classmethod
     def parse(cls, name: str) -> "DirectionGroup":
-        if name in (Evaluation.SUPERVISED, Evaluation.ZERO_SHOT, Evaluation.THROUGH_ENGLISH):
-            return cls(name, evaluations=[name])
+        if _SPELLINGS.get(name) in STRAIGHT:
+            return cls(name, evaluations=[_SPELLINGS[name]])
         side, _, code = name.partition("-")
         with suppress(MnmtError):
             if side == "into":
@@ -65,7 +76,7 @@ class DirectionGroup(NamedTuple):
             )
         raise MnmtError(
             f"--table: '{name}' is no direction, and none of into-LANG, from-LANG, supervised, "
-            "zero-shot and through-english."
+            "zero-shot and through-hub."
         )
 
 
@@ -145,6 +156,9 @@ class MetricOptions:
         "the sentencepiece model for spBLEU (default: FLORES-200's) and global BLEU (default: the "
         "first model's)",
         "FILE",
+    )
+    normalize: str | None = flag(
+        None, "nfc brings outputs and references to that Unicode form", "FORM", choices=("nfc",)
     )
     comet_command: Annotated[str, _as_command] = flag(
         "comet-score", "COMET's own command, with any flags of its own", "COMMAND"
@@ -226,9 +240,10 @@ class EvaluateOptions(EngineOptions, LengthPenalty, Beam, MetricOptions, _TextOp
 
     evaluations: Names | None = flag(
         None,
-        f"from {', '.join(Evaluation)} (default: all, but similarity only with --monopref)",
+        f"from {', '.join(_EVALUATIONS)}; or {_ALL} (default: the first three, and the others "
+        "where a direction has no references; similarity only with --monopref)",
         "NAMES",
-        choices=tuple(Evaluation),
+        choices=(*_SPELLINGS, _ALL),
     )
     encoder: Prefix = flag(
         "sentence-transformers/LaBSE", "encodes for similarity: a hub name or a folder", "MODEL"
@@ -236,7 +251,7 @@ class EvaluateOptions(EngineOptions, LengthPenalty, Beam, MetricOptions, _TextOp
     table: Groups = flag(
         (),
         "of the paper's table: directions, into-LANG, from-LANG, supervised, zero-shot or "
-        f"through-english (default: {','.join(USUAL_GROUPS)})",
+        "through-hub (default: into the hub, from it, and zero-shot)",
         "COLUMNS",
     )
     languages: Codes = flag((), "those to score, comma-separated (default: all)", "LANGS")
@@ -260,12 +275,18 @@ class EvaluateOptions(EngineOptions, LengthPenalty, Beam, MetricOptions, _TextOp
         if self.ted and len(self.ted_languages) < 2:
             raise MnmtError("--ted-languages needs at least two languages, such as en,de.")
         if not self.wanted:
-            raise MnmtError(f"--evaluations: name at least one of {', '.join(Evaluation)}.")
+            raise MnmtError(f"--evaluations: name at least one of {', '.join(_EVALUATIONS)}.")
         if self.encoder != EvaluateOptions.encoder and Evaluation.SIMILARITY not in self.wanted:
             raise MnmtError("--encoder is for the evaluation similarity. Add it to --evaluations.")
 
     @property
     def wanted(self) -> list[Evaluation]:
-        if self.evaluations is not None:
-            return list(map(Evaluation, self.evaluations))
-        return [each for each in Evaluation if self.monopref or each is not Evaluation.SIMILARITY]
+        names = (_ALL,) if self.evaluations is None else self.evaluations
+        every = [each for each in Evaluation if self.monopref or each is not Evaluation.SIMILARITY]
+        found = (each for x in names for each in (every if x == _ALL else [_SPELLINGS[x]]))
+        return list(dict.fromkeys(found))
+
+    @property
+    def is_sparing(self) -> bool:
+        """Whether references are enough, where there are any. --ted asks for the paper's all."""
+        return self.evaluations is None and not self.ted

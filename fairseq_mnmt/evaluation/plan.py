@@ -3,22 +3,29 @@
 import logging
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import permutations, starmap
 
 from fairseq_mnmt.corpus import identifier
 from fairseq_mnmt.corpus.testsets import TestSet
 from fairseq_mnmt.decoding.options import Beam, EngineOptions, LengthPenalty
-from fairseq_mnmt.errors import MnmtError
+from fairseq_mnmt.errors import MnmtError, listed
+from fairseq_mnmt.evaluation.floors import CHRF
 from fairseq_mnmt.evaluation.metrics import (
     CheckedMetric,
     check_blanks,
     check_tabs,
     choose_metrics,
-    is_composed,
 )
 from fairseq_mnmt.evaluation.metrics.builtin import Pieces, SentenceEncoder
-from fairseq_mnmt.evaluation.options import PIVOT_SEGMENTS, EvaluateOptions, Evaluation
-from fairseq_mnmt.evaluation.results import Route
+from fairseq_mnmt.evaluation.options import (
+    BUILT_IN,
+    PIVOT_SEGMENTS,
+    STRAIGHT,
+    EvaluateOptions,
+    Evaluation,
+)
+from fairseq_mnmt.evaluation.results import Route, measured_hop
 from fairseq_mnmt.evaluation.suites import (
     MONOLINGUAL,
     TED,
@@ -30,7 +37,13 @@ from fairseq_mnmt.evaluation.suites import (
 )
 from fairseq_mnmt.evaluation.systems import ModelLoader, Run, read_runs
 from fairseq_mnmt.flags import flags_of, names_of, warn_ignored
-from fairseq_mnmt.languages import Direction, match_language, resolve_language
+from fairseq_mnmt.languages import (
+    Direction,
+    hub_of,
+    match_language,
+    resolve_language,
+    shortest_routes,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -49,6 +62,12 @@ class Plan:
     metrics: list[CheckedMetric]
     pieces: Pieces | None  # For global BLEU, which is otherwise over words.
     encoder: SentenceEncoder | None
+
+    @cached_property
+    def floor_metrics(self) -> list[CheckedMetric]:
+        """The quick ones among the metrics, and always chrF."""
+        quick = [each for each in self.metrics if each.name in (*BUILT_IN, "spbleu")]
+        return quick if any(x.name == CHRF for x in quick) else quick + choose_metrics([CHRF])
 
 
 def make_plan(options: EvaluateOptions, models: ModelLoader) -> Plan:
@@ -155,6 +174,7 @@ class _Planner:
         self._chosen: dict[frozenset[str], TestSet | None] = {}
         self._pivot_sources: dict[str, str] = {}
         self._reference_notes: dict[str, list[str]] = {}
+        self._blanks: dict[str, list[int]] = {}  # the numbers of each text's blank lines
 
     def set_for(self, *languages: str) -> TestSet | None:
         """The first test set that has all of these languages."""
@@ -169,6 +189,11 @@ class _Planner:
         wanted = self._options.wanted
         for evaluation, route in self._routes(run.facts.languages, set(run.facts.supervised)):
             if evaluation not in wanted or not run.can_follow(self._name, route):
+                continue
+            is_spared = self._options.is_sparing and evaluation not in STRAIGHT
+            # A folder's outputs cost nothing more, unless an encoder must read them.
+            is_free = bool(run.files) and evaluation is not Evaluation.SIMILARITY
+            if is_spared and not is_free and self.set_for(*measured_hop(evaluation, route)):
                 continue
             test_set = self.set_for(route[0], route[-1])
             if evaluation is Evaluation.SIMILARITY:
@@ -196,41 +221,46 @@ class _Planner:
     ) -> Iterator[tuple[Evaluation, Route]]:
         wanted = {match_language(code, known) for code in self._options.languages}
         languages = sorted(code for code in known if code in wanted or not wanted)
-        english = match_language("en", known)
+        hub, routes = hub_of(supervised, known), shortest_routes(supervised)
         for source, target in permutations(languages, 2):
             if (source, target) in supervised:
                 yield Evaluation.SUPERVISED, (source, target)
             else:
                 yield Evaluation.ZERO_SHOT, (source, target)
-                if english and english not in (source, target):
-                    yield Evaluation.THROUGH_ENGLISH, (source, english, target)
+                if hops := routes.get(Direction(source, target)):
+                    yield Evaluation.THROUGH_HUB, (source, *(hop.target for hop in hops))
+                elif hub not in (source, target):  # It may be pretrained on what we cannot see.
+                    yield Evaluation.THROUGH_HUB, (source, hub, target)
             yield Evaluation.ROUND_TRIP, (source, target, source)
             yield Evaluation.SIMILARITY, (source, target)
-        # As in the paper's Table 8, English is where these start, and never a pivot or a target.
-        others = [code for code in languages if code != english]
+        # As in the paper's Table 8, the hub is where these start, and never a pivot or a target.
+        others = [code for code in languages if code != hub]
         if len(others) < 2:  # Or this system would choose for later ones where theirs start.
             return
-        starts = {target: self._pivot_source(target, languages, supervised) for target in others}
+        starts = {x: self._pivot_source(x, languages, supervised, hub) for x in others}
         for pivot, target in permutations(others, 2):
             if (start := starts[target]) and start in languages and start != pivot:
                 yield Evaluation.PARALLEL_PIVOT, (start, pivot, target)
 
     def _pivot_source(
-        self, target: str, languages: Sequence[str], supervised: Collection[Direction]
+        self, target: str, languages: Sequence[str], supervised: Collection[Direction], hub: str
     ) -> str | None:
-        """The language that `target` was trained from, and English if there are several or none."""
-        english = match_language("en", languages)
+        """The language that `target` was trained from, and the hub if there are several or none."""
         sources = [code for code in languages if code != target and self.set_for(code, target)]
         if not sources:
             return None
-        best = max(sources, key=lambda code: ((code, target) in supervised, code == english))
+        best = max(sources, key=lambda code: ((code, target) in supervised, code == hub))
         return self._pivot_sources.setdefault(target, best)
 
     def _check_references(self, test_set: TestSet, source: str, target: str) -> None:
         name, texts = f"{test_set.name} in {target}", test_set.segments
         if source != target and target in texts and name not in self._reference_notes:
-            blanks = check_blanks(name, [texts[target]])
-            self._reference_notes[name] = [*blanks, *check_tabs(name, texts[target], texts[source])]
+            list(check_blanks(name, [texts[target]]))  # It refuses a text that is all blank.
+            self._reference_notes[name] = list(check_tabs(name, texts[target], texts[source]))
+        for code in {source, target} & texts.keys():
+            if (name := f"{test_set.name} in {code}") not in self._blanks:
+                lines = enumerate(texts[code][: self._options.limit], 1)
+                self._blanks[name] = [number for number, line in lines if not line.strip()]
 
     def notes(self, runs: Sequence[Run]) -> Iterator[str]:
         """So that nothing goes missing in silence."""
@@ -242,9 +272,13 @@ class _Planner:
         if self._name == MONOLINGUAL and self._options.monopref:
             wanted = [each for each in wanted if each in _NEED_NO_REFERENCES] or wanted
         found = {(name, test.evaluation) for name, own in by_system.items() for test in own}
-        for evaluation in wanted:
+        expected = STRAIGHT if self._options.is_sparing and self._name != MONOLINGUAL else wanted
+        lacking: dict[str, list[str]] = {}
+        for evaluation in (each for each in wanted if each in expected):
             if absent := [name for name in by_system if (name, evaluation) not in found]:
-                yield f"{evaluation}: there is no direction to score for {', '.join(absent)}."
+                lacking.setdefault(", ".join(absent), []).append(evaluation.flag)
+        for systems, evaluations in lacking.items():
+            yield f"{', '.join(evaluations)}: there is no direction to score for {systems}."
 
         used = {}
         for prefix, sets in self._suite.items():
@@ -252,22 +286,18 @@ class _Planner:
             used[prefix] = {test.evaluation for test in tests if test.test_set.name in names}
         for evaluation in wanted if not self._name else ():
             if len(blend := sorted(prefix for prefix in used if evaluation in used[prefix])) > 1:
-                yield warned(f"{evaluation}: one mean blends {' and '.join(blend)}. {_HOW_TO_PART}")
+                yield warned(
+                    f"{evaluation.flag}: one mean blends {' and '.join(blend)}. {_HOW_TO_PART}"
+                )
         for prefix in (prefix for prefix in used if tests and not used[prefix]):
             yield warned(
                 f"{prefix} is not used, since others have all its directions. {_HOW_TO_PART}"
             )
         for notes in self._reference_notes.values():
             yield from notes
-
-        longest = {(x.test_set.name, x.route[-1]): x for x in sorted(tests, key=lambda x: x.size)}
-        for (name, language), test in longest.items():
-            if rows := [n for n, line in enumerate(test.references, 1) if not is_composed(line)]:
-                yield (
-                    f"{name}: {len(rows)} of {test.size} references in {language} are not in "
-                    f"Unicode form NFC, which models write, the first being line {rows[0]}. They "
-                    "are scored as they are."
-                )
+        if blanks := sorted((name, rows) for name, rows in self._blanks.items() if rows):
+            places = (f"{len(rows):,} of {name} (from line {rows[0]:,})" for name, rows in blanks)
+            yield f"Lines with a blank source or reference are left out: {listed(places)}."
 
 
 def warned(note: str) -> str:

@@ -1,22 +1,26 @@
 """What an evaluation found: the contents of results.json. Shares run from 0 to 100."""
 
 import json
+import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from fairseq_mnmt.data.card import BudgetRow
+from fairseq_mnmt.decoding.recommendations import Recommendation
+from fairseq_mnmt.evaluation.floors import Floors
 from fairseq_mnmt.evaluation.language_check import LanguageReport
 from fairseq_mnmt.evaluation.options import Evaluation
 from fairseq_mnmt.evaluation.significance import Estimate
-from fairseq_mnmt.languages import Direction
+from fairseq_mnmt.languages import Direction, language_name, standard_code, through
 from fairseq_mnmt.stored import read_json, to_stored
 
 GLOBAL_BLEU = "global_bleu"  # The key that a summary's scores have beyond the metrics' means.
 SIMILARITY = "similarity"  # The one score of that evaluation, which has no references.
 
-Route = tuple[str, ...]  # The source, any pivot, and the target.
+Route = tuple[str, ...]  # The source, any pivots, and the target.
 
 
 def route_name(route: Route) -> str:
@@ -52,6 +56,7 @@ class SystemFacts:
     run: int | None = None  # From 1, if several runs share the name.
     pretrained: str | None = None  # What it was imported from, with the licence.
     supervised_is_known: bool = True
+    entries: int | None = None  # A dictionary has these, and no parameters or updates.
 
     @property
     def label(self) -> str:
@@ -89,6 +94,7 @@ class Cell:
     output_language: LanguageReport
     pivot_language: LanguageReport | None
     suite: str = ""  # The name that the user gave its test text.
+    floors: Floors | None = None  # Only where a direction is scored against its own references.
 
     @property
     def direction(self) -> Direction:
@@ -120,6 +126,7 @@ class Summary:
     failed_checks: int
     checks_without_verdict: int
     suite: str = ""
+    floors: Floors | None = None
 
 
 @dataclass(frozen=True)
@@ -131,19 +138,27 @@ class Group:
     system: str
     directions: int
     scores: dict[str, Estimate]
+    floors: Floors | None = None
 
 
 @dataclass(frozen=True)
 class PivotComparison:
-    """A system's zero-shot translation against its own way through English."""
+    """A system's zero-shot translation against its own way through the hub."""
 
     suite: str
     system: str
     direction: str | None  # None for the mean over all that have both.
     metric: str
     direct: float
-    through_english: float
+    through_english: float  # or through whichever language the hub is
     p_value: float
+
+
+@dataclass(frozen=True)
+class Recommended:
+    suite: str
+    system: str  # a run's label
+    recommendation: Recommendation
 
 
 @dataclass(frozen=True)
@@ -151,6 +166,7 @@ class Results:
     """Every number of a report."""
 
     release: str
+    limit: int | None = field(default=None, kw_only=True)  # if --limit left out any lines
     test_sets: dict[str, int]  # The segments of each.
     segmentation: str  # What global BLEU was counted on.
     langid_languages: list[str] | None  # None if unrestricted.
@@ -163,6 +179,30 @@ class Results:
     groups: list[Group] = field(default_factory=list)
     pivot_comparisons: list[PivotComparison] = field(default_factory=list)
     encoder: str | None = None  # What measured similarity.
+    recommendations: list[Recommended] = field(default_factory=list)
+
+    @property
+    def caveat(self) -> str:
+        """For the top of every format."""
+        return f"Only the first {self.limit:,} lines were scored (--limit)." if self.limit else ""
+
+    @cached_property
+    def hubs(self) -> list[str]:
+        """The languages that the baselines go through, the most used first."""
+        own = (cell for cell in self.cells if cell.evaluation is Evaluation.THROUGH_HUB)
+        return [code for code, _ in Counter(x for c in own for x in c.route[1:-1]).most_common()]
+
+    @property
+    def through(self) -> str:
+        return through(self.hubs) if 0 < len(self.hubs) < 3 else "through the hubs"
+
+    @property
+    def hub_slug(self) -> str:
+        """For file names. Wherever English is a hub, they are those that the paper's set gives."""
+        codes = list(map(standard_code, self.hubs))
+        if not codes or "en" in codes:
+            return "english"
+        return "hubs" if codes[1:] else re.sub(r"\W+", "-", language_name(codes[0]).lower())
 
     @property
     def run_counts(self) -> dict[str, int]:
@@ -183,6 +223,7 @@ class Results:
                 summaries=[each for each in self.summaries if each.suite == name],
                 groups=[each for each in self.groups if each.suite == name],
                 pivot_comparisons=[each for each in self.pivot_comparisons if each.suite == name],
+                recommendations=[each for each in self.recommendations if each.suite == name],
             )
             for name in dict.fromkeys(cell.suite for cell in self.cells)
         }

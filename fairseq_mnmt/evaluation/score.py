@@ -9,8 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fairseq_mnmt import __version__
-from fairseq_mnmt.errors import MnmtError
+from fairseq_mnmt.decoding.recommendations import Advice
+from fairseq_mnmt.errors import MnmtError, listed
 from fairseq_mnmt.evaluation.decode import Outputs
+from fairseq_mnmt.evaluation.floors import Floors, Scorer, mean_floors
 from fairseq_mnmt.evaluation.language_check import (
     Faults,
     LanguageCheck,
@@ -18,11 +20,13 @@ from fairseq_mnmt.evaluation.language_check import (
     Verdict,
     mean_report,
 )
-from fairseq_mnmt.evaluation.metrics import Lines
+from fairseq_mnmt.evaluation.metrics import Lines, count_unlike
 from fairseq_mnmt.evaluation.metrics.builtin import Bleu
 from fairseq_mnmt.evaluation.metrics.ngrams import TokenBleu, bleu_scores, ratio
-from fairseq_mnmt.evaluation.options import USUAL_GROUPS, DirectionGroup, Evaluation
+from fairseq_mnmt.evaluation.options import STRAIGHT, DirectionGroup, Evaluation
 from fairseq_mnmt.evaluation.plan import Plan, warned
+from fairseq_mnmt.evaluation.privacy import without_paths
+from fairseq_mnmt.evaluation.recommend import LEAST_SEGMENTS, Trial, recommend, try_way
 from fairseq_mnmt.evaluation.results import (
     GLOBAL_BLEU,
     SIMILARITY,
@@ -30,6 +34,7 @@ from fairseq_mnmt.evaluation.results import (
     Group,
     MetricFacts,
     PivotComparison,
+    Recommended,
     Results,
     Route,
     Summary,
@@ -45,7 +50,7 @@ from fairseq_mnmt.evaluation.significance import (
     paired_p_value,
 )
 from fairseq_mnmt.evaluation.suites import RouteTest
-from fairseq_mnmt.languages import Direction, match_language
+from fairseq_mnmt.languages import Direction, hub_of, match_language, standard_code
 from fairseq_mnmt.progress import progress
 
 _OVER_WORDS = "sacrebleu's tokenizer for each target language"
@@ -61,6 +66,9 @@ class RunScores(NamedTuple):
     scores: dict[str, Sampled]
     line_scores: dict[str, np.ndarray]
     global_totals: Sampled | None = None  # BLEU statistics in the global segmentation.
+    floors: Floors | None = None
+    trials: Mapping[Advice, Trial] = {}  # Of a model: this way, and perhaps its dictionary.
+    unlike: int = 0  # lines whose Unicode form is not the reference's
 
 
 class Scored(NamedTuple):
@@ -75,9 +83,11 @@ def score(plan: Plan, runs: Sequence[Outputs]) -> tuple[Results, list[Scored]]:
     options, tests = plan.options, [test for run in runs for test in run.tests]
     check = LanguageCheck(None if options.unrestricted_langid else plan.languages)
     scored = _score_routes(plan, runs, check)
+    sizes = {x.test_set.name: len(x.test_set.segments[x.route[0]]) for x in tests}
     results = Results(
         release=__version__,
-        test_sets={x.test_set.name: len(x.test_set.segments[x.route[0]]) for x in tests},
+        limit=options.limit if options.limit and options.limit < max(sizes.values()) else None,
+        test_sets=sizes,
         segmentation=plan.pieces.description if plan.pieces else _OVER_WORDS,
         langid_languages=check.languages if check.restricted else None,
         signatures={
@@ -87,25 +97,63 @@ def score(plan: Plan, runs: Sequence[Outputs]) -> tuple[Results, list[Scored]]:
         systems=[run.facts for run in runs],
         summaries=[],
         cells=[each.cell for each in scored],
-        notes=list(_notes_on_runs([run.facts for run in runs])),
+        notes=[*_notes_on_runs([run.facts for run in runs]), *_notes_on_forms(scored)],
         metrics={x.name: MetricFacts(x.title, x.lower_is_better) for x in plan.metrics},
         encoder=options.encoder if plan.encoder else None,
+        recommendations=list(_recommendations(plan, scored)),
     )
     for suite, on_text in plan.notes.items():
         own, notes = [each for each in scored if each.cell.suite == suite], list(on_text)
         by_system = {name: [x for x in own if x.cell.system == name] for name in results.run_counts}
         for evaluation in Evaluation:
             results.summaries.extend(_summarise(evaluation, by_system, notes))
-        for group in options.table or map(DirectionGroup.parse, USUAL_GROUPS):
+        for group in options.table or _usual_groups(plan):
             results.groups.extend(_score_group(group, by_system, plan.languages))
         for cells in by_system.values():
-            results.pivot_comparisons.extend(_compare_with_english(cells))
+            results.pivot_comparisons.extend(_compare_with_hub(cells))
         results.notes.extend(f"{suite}: {note}" if suite else note for note in notes)
     for name in (group.name for group in options.table):
         if all(group.name != name for group in results.groups):
             note = f"--table: {name} has no direction that the systems have in common."
             results.notes.append(warned(note))
-    return results, scored
+    return without_paths(results, options), scored
+
+
+def _usual_groups(plan: Plan) -> list[DirectionGroup]:
+    hub = hub_of({each for run in plan.runs for each in run.facts.supervised}, plan.languages)
+    name = "en" if standard_code(hub) == "en" else hub
+    into, out_of = DirectionGroup(f"into-{name}", target=hub), DirectionGroup(f"from-{name}", hub)
+    return [into, out_of, DirectionGroup.parse(Evaluation.ZERO_SHOT)]
+
+
+def _recommendations(plan: Plan, scored: Sequence[Scored]) -> Iterator[Recommended]:
+    """None for a zero-shot direction, if the user left out the way that it must beat."""
+    trials: dict[tuple[str, str, Direction], dict[Advice, Trial]] = defaultdict(dict)
+    tests = {}
+    for cell, test, runs in scored:  # A direction's way through the hub comes last.
+        for run in (run for run in runs if run.trials):
+            key = cell.suite, run.outputs.facts.label, cell.direction
+            trials[key] |= run.trials
+            tests[key] = test
+    has_hub = Evaluation.THROUGH_HUB in plan.options.wanted
+    for key in sorted(tests, key=lambda key: (list(plan.notes).index(key[0]), key[2])):
+        is_whole = has_hub or tests[key].evaluation is Evaluation.SUPERVISED
+        direct = trials[key].get(Advice.DIRECT)
+        if is_whole and direct and direct.segments >= LEAST_SEGMENTS:
+            yield Recommended(*key[:2], recommend(tests[key], trials[key]))
+
+
+def _notes_on_forms(scored: Sequence[Scored]) -> Iterator[str]:
+    most: Counter[str] = Counter()
+    for _, test, runs in scored:
+        name = f"{test.test_set.name} in {test.route[-1]}"
+        most |= Counter({name: max(run.unlike for run in runs)})
+    if most:
+        yield warned(
+            "outputs and references differ in Unicode form, in up to so many lines: "
+            f"{listed(f'{name} ({count:,})' for name, count in most.most_common())}. They "
+            "are scored as they are, unless you give --normalize nfc."
+        )
 
 
 def _notes_on_runs(runs: Sequence[SystemFacts]) -> Iterator[str]:
@@ -130,15 +178,22 @@ def _score_routes(plan: Plan, runs: Sequence[Outputs], check: LanguageCheck) -> 
     for test, run in sorted(pairs, key=lambda pair: pair[0].size):
         by_reference[test.test_set.name, test.route[-1], test.size].setdefault(test, []).append(run)
     scored: list[Scored] = []
+    form = plan.options.normalize
     with progress("scoring", len(pairs), "directions") as advance:
         with_references = [each for each in pairs if each[0].evaluation != Evaluation.SIMILARITY]
         for metric in plan.metrics:
-            metric.prepare(_lines(test, run.hypotheses(test)) for test, run in with_references)
+            texts = (_lines(test, run.hypotheses(test)) for test, run in with_references)
+            metric.prepare(each.normalized(form) for each in texts)
         for tests in by_reference.values():
-            references = next(iter(tests)).references
+            scorers = {
+                source: Scorer(_lines(test, test.sources), plan.floor_metrics, form)
+                for source, test in {test.route[0]: test for test in tests}.items()
+            }
+            references = next(iter(scorers.values())).references
             global_bleu = TokenBleu([references], plan.pieces.split) if plan.pieces else None
             for test, own in tests.items():
-                scored += _cells(test, list(_score_test(plan, test, own, check, global_bleu)))
+                found = _score_test(plan, test, own, check, global_bleu, scorers[test.route[0]])
+                scored += _cells(test, list(found))
                 advance(len(own))
     suite, kind = list(plan.notes).index, list(Evaluation).index
     scored.sort(key=lambda x: (suite(x.test.suite), kind(x.test.evaluation), x.test.route))
@@ -156,6 +211,7 @@ def _score_test(
     runs: Sequence[Outputs],
     check: LanguageCheck,
     global_bleu: TokenBleu | None,
+    scorer: Scorer,
 ) -> Iterator[RunScores]:
     texts = [run.hypotheses(test) for run in runs]
     checks = [
@@ -171,23 +227,36 @@ def _score_test(
             yield RunScores(run, *checked, {SIMILARITY: mean}, {SIMILARITY: by_line})
         return
     for run, checked, text in zip(runs, checks, texts, strict=True):
-        lines, totals, scores, line_scores = _lines(test, text), {}, {}, {}
+        lines, totals, scores, line_scores = scorer.lines(text), {}, {}, {}
         try:
             for metric in plan.metrics:
-                rows = metric.statistics(lines)
-                totals[metric.name] = Sampled.totals(rows)
+                rows = scorer.statistics(metric, lines)
+                totals[metric.name] = scorer.totals(rows)
                 scores[metric.name] = totals[metric.name].map(metric.scores)
-                line_scores[metric.name] = metric.line_scores(rows)
+                line_scores[metric.name] = np.where(
+                    scorer.counted, metric.line_scores(rows), np.nan
+                )
         except MnmtError as error:
             raise MnmtError(
                 f"{error} That was for {run.facts.label} on {route_name(test.route)} of the test "
                 f"set {test.test_set.name}. Mend the metric, or leave it out with --metrics."
             ) from error
         if global_bleu:
-            pooled = Sampled.totals(global_bleu.statistics(text))
+            pooled = scorer.totals(global_bleu.statistics(lines.outputs))
         else:
-            pooled = totals.get(Bleu.name) or Sampled.totals(Bleu().count(lines))
-        yield RunScores(run, *checked, scores, line_scores, pooled)
+            pooled = totals.get(Bleu.name) or scorer.totals(Bleu().count(lines))
+        floors, trials = None, {}
+        if test.evaluation in STRAIGHT:
+            floors = scorer.floors(text, looked_up := run.by_dictionary(test))
+            if run.facts.arch:
+                is_direct = len(test.route) == 2
+                way = Advice.DIRECT if is_direct else Advice.HUB
+                trials[way] = try_way(scorer, text, checked[0])
+                if looked_up and is_direct:
+                    language, *_ = _check_languages(plan, test, check, None, looked_up)
+                    trials[Advice.DICTIONARY] = try_way(scorer, looked_up, language)
+        unlike = count_unlike(lines.outputs, scorer.references)
+        yield RunScores(run, *checked, scores, line_scores, pooled, floors, trials, unlike)
 
 
 def _check_languages(
@@ -202,8 +271,8 @@ def _check_languages(
     if pivots is None:
         report, faults = inspect(test.route, test.sources, outputs)
         return report, None, faults
-    of_pivot, in_pivot = inspect(test.route[:2], test.sources, pivots)
-    report, faults = inspect(test.route[1:], pivots, outputs)
+    of_pivot, in_pivot = inspect(test.route[:-1], test.sources, pivots)
+    report, faults = inspect(test.route[-2:], pivots, outputs)
     return report, of_pivot, in_pivot | faults
 
 
@@ -226,6 +295,7 @@ def _cells(test: RouteTest, runs: Sequence[RunScores]) -> list[Scored]:
             output_language=mean_report([run.output_language for run in own]),
             pivot_language=mean_report(pivots) if pivots else None,
             suite=test.suite,
+            floors=mean_floors([run.floors for run in own]),
         )
         scored.append(Scored(cell, test, own))
         earlier[name] = scores
@@ -253,7 +323,7 @@ def _summarise(
             routes = {name: each & common for name, each in routes.items()}
             share = f"{len(common)} of {len(set.union(*filled))}"
             note = f"the scores cover the {share} directions that all systems have."
-        notes.append(f"{evaluation}: {note}")
+        notes.append(f"{evaluation.flag}: {note}")
     for unfiltered in (False, True) if evaluation is Evaluation.ROUND_TRIP else (False,):
         peers: dict[frozenset[Route], dict[str, RunsByMetric]] = defaultdict(dict)
         for name in filter(own.get, own):
@@ -278,6 +348,7 @@ def _summarise(
                 failed_checks=failed,
                 checks_without_verdict=verdicts.total() - failed - passed,
                 suite=own[name][0].cell.suite,
+                floors=mean_floors([x.cell.floors for x in covered]),
             )
             earlier[name] = scores
 
@@ -315,15 +386,16 @@ def _score_group(
     earlier: dict[str, RunsByMetric] = {}
     for name, cells in own.items() if common else ():
         scores, suite = _mean_scores([cells[each] for each in common]), cells[common[0]].cell.suite
-        yield Group(suite, group.name, name, len(common), estimates(scores, earlier))
+        floors = mean_floors([cells[each].cell.floors for each in common])
+        yield Group(suite, group.name, name, len(common), estimates(scores, earlier), floors)
         earlier[name] = scores
 
 
-def _compare_with_english(cells: Sequence[Scored]) -> Iterator[PivotComparison]:
+def _compare_with_hub(cells: Sequence[Scored]) -> Iterator[PivotComparison]:
     """For one system: the mean over the directions that have both ways, and then each of them."""
     direct, pivoted = (
         {str(each.cell.direction): each for each in cells if each.cell.evaluation is evaluation}
-        for evaluation in (Evaluation.ZERO_SHOT, Evaluation.THROUGH_ENGLISH)
+        for evaluation in (Evaluation.ZERO_SHOT, Evaluation.THROUGH_HUB)
     )
     both = [direction for direction in direct if direction in pivoted]
     for label, directions in [(None, both), *((each, [each]) for each in both)] if both else ():

@@ -52,9 +52,14 @@ class Sampled:
     resamples: np.ndarray  # (resamples, ...)
 
     @classmethod
-    def totals(cls, statistics: np.ndarray) -> "Sampled":
-        """The sum of sentence statistics."""
-        return cls(statistics.sum(axis=0), _draws(len(statistics)) @ statistics.astype(np.float32))
+    def totals(cls, statistics: np.ndarray, counted: np.ndarray | None = None) -> "Sampled":
+        """The sum of sentence statistics. Lines that are not `counted` keep their places."""
+        draws = _draws(len(statistics))
+        if counted is None or counted.all():
+            return cls(statistics.sum(axis=0), draws @ statistics.astype(np.float32))
+        totals = cls.totals(statistics * counted[:, None])
+        totals.resamples[draws @ counted == 0] = totals.value  # Such a resample has no score.
+        return totals
 
     @classmethod
     def mean(cls, parts: Sequence["Sampled"]) -> "Sampled":

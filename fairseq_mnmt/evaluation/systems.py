@@ -21,7 +21,7 @@ from fairseq_mnmt.flags import to_keywords
 from fairseq_mnmt.languages import Direction, match_languages
 
 _CODE = r"[a-z]{2,3}(?:_\w+)?"
-_ROUTE = re.compile(rf"{_CODE}(-{_CODE}){{1,2}}|[\w-]+(:[\w-]+){{1,2}}")
+_ROUTE = re.compile(rf"{_CODE}(-{_CODE})+|[\w-]+(:[\w-]+)+")
 # Test sets may lie among the outputs, under names such as newstest.de-fr.src.de.
 _NOT_OUTPUT = {"src", "ref"}
 
@@ -38,9 +38,10 @@ class Run:
     segmentation: bytes | None = None  # Its sentencepiece model, if that is all its vocabulary.
     own_codes: Mapping[str, str] = field(default_factory=dict)  # For each language of `facts`.
     tests: Sequence[RouteTest] = ()
+    recommendations_file: Path | None = None  # Only a model has one.
 
     def can_follow(self, suite: str, route: Route) -> bool:
-        hops = pairwise(self.own_codes[code] for code in route)
+        hops = pairwise(map(self.own_codes.get, route))
         return (suite, route, False) in self.files or all(hop in self.directions for hop in hops)
 
 
@@ -145,7 +146,12 @@ def _read_model(named: SystemFacts, translator: Translator) -> Run:
     )
     shared = card.vocabulary.shared
     segmentation = None if shared.is_pretrained else shared.model
-    return Run(facts, directions=set(translator.directions), segmentation=segmentation)
+    return Run(
+        facts,
+        directions=set(translator.directions),
+        segmentation=segmentation,
+        recommendations_file=translator.model.recommendations_file,
+    )
 
 
 def _read_folder(named: SystemFacts, suites: Sequence[str]) -> Run:

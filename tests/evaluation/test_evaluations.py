@@ -3,9 +3,13 @@ from fake_systems import TEXT, FakeModel, run, sentencepiece_model, write_lines,
 from sacrebleu import corpus_bleu, corpus_chrf
 from sentencepiece import SentencePieceProcessor
 
+from fairseq_mnmt import score
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.evaluation import plan
 from fairseq_mnmt.evaluation.options import Evaluation
+from fairseq_mnmt.evaluation.report.formats import markdown
+from fairseq_mnmt.evaluation.report.tables import all_tables
+from fairseq_mnmt.evaluation.report.text import format_results
 
 pytestmark = pytest.mark.slow
 
@@ -114,7 +118,14 @@ def test_the_papers_layout(tmp_path):
 
     assert sorted(sizes("supervised").values()) == [5, 5, 6, 6, 7, 7]
     assert set(sizes("zero-shot").values()) == {9}
-    assert set(sizes("through-english")) == {"de-en-ru", "ru-en-de", "fr-en-ru", "ru-en-fr"}
+    assert set(sizes("through-english")) == {
+        "de-en-ru",
+        "ru-en-de",
+        "en-de-fr",
+        "fr-de-en",
+        "fr-de-en-ru",
+        "ru-en-de-fr",
+    }
     assert sizes("parallel-pivot") == {
         "en-fr-de": 5,
         "en-ru-de": 5,
@@ -138,7 +149,7 @@ def test_only_the_two_pivot_evaluations_have_a_default_limit(tmp_path, monkeypat
 
 
 def test_chosen_languages_still_go_through_english(tmp_path):
-    chosen = [Evaluation.THROUGH_ENGLISH, Evaluation.SUPERVISED]
+    chosen = [Evaluation.THROUGH_HUB, Evaluation.SUPERVISED]
     results, _ = run(tmp_path, FakeModel("a"), languages=["deu", "fr"], evaluations=chosen)
     assert [cell.route for cell in results.cells] == [("de", "en", "fr"), ("fr", "en", "de")]
     assert results.langid_languages == ["de", "en", "fr", "ru"]
@@ -147,8 +158,16 @@ def test_chosen_languages_still_go_through_english(tmp_path):
 
 def test_a_model_without_english(tmp_path):
     results, _ = run(tmp_path, FakeModel("a", "de-fr,de-ru"), unrestricted_langid=True)
-    assert set(cells(results, "parallel-pivot")) == {"fr-ru-de", "de-ru-fr", "de-fr-ru"}
-    assert not cells(results, "through-english")
+    assert set(cells(results, "parallel-pivot")) == {"de-ru-fr", "de-fr-ru"}
+    assert set(cells(results, "through-english")) == {"fr-de-ru", "ru-de-fr"}
+    assert [group.name for group in results.groups] == ["into-de", "from-de", "zero-shot"]
+    tables = all_tables(results)
+    assert tables["through-german.bleu"].title == "Through German: BLEU"
+    assert "against-german" in tables
+    assert (
+        "english"
+        not in (format_results(results, 80) + "".join(map(markdown, tables.values()))).lower()
+    )
     assert results.langid_languages is None
 
 
@@ -191,12 +210,32 @@ def test_one_segmentation_serves_all_systems(tmp_path):
     assert "spm.model (200 pieces" in given.segmentation
 
 
-def test_references_in_another_normal_form_are_noted(tmp_path):
-    prefix = write_test_set(tmp_path / "test")
+def test_another_normal_form_is_noted_or_else_normalized(tmp_path):
+    prefix = write_test_set(tmp_path / "test", ["en", "fr"])
     write_lines(tmp_path / "test.fr", ["cafe\u0301", *TEXT["fr"][1:]])
-    model = FakeModel("a", "en-fr", copies="fr-en")
-    results, _ = run(tmp_path, model, testpref=[prefix], evaluations=[Evaluation.SUPERVISED])
-    assert results.notes[0].startswith("test: 1 of 12 references in fr are not in Unicode form NFC")
+    folder = write_lines(tmp_path / "x/en-fr.txt", ["caf\u00e9", *TEXT["fr"][1:]]).parent
+    given = {"testpref": prefix, "evaluations": "supervised"}
+    results, _ = run(tmp_path, folder, **given)
+    assert "test in fr (1)" in results.notes[0] and "--normalize nfc" in results.notes[0]
+    assert results.cells[0].scores["chrf"].score < 100
+    results, _ = run(tmp_path, folder, normalize="nfc", **given)
+    assert not results.notes
+    assert {round(each.score, 6) for each in results.summaries[0].scores.values()} == {100}
+    assert all(each.endswith("|unicode:nfc") for each in results.signatures["fr"].values())
+    alone = score(folder / "en-fr.txt", tmp_path / "test.fr", target_lang="fr", normalize="nfc")
+    assert (alone.scores["chrf"], alone.signatures) == (100, results.signatures["fr"])
+
+
+def test_by_default_only_directions_without_references_get_stand_ins(tmp_path):
+    def measured(**given):
+        results, _ = run(tmp_path, FakeModel("a", "en-de,en-fr"), evaluations=None, **given)
+        return {(cell.evaluation.flag, cell.supervised) for cell in results.cells}
+
+    assert measured() == {("supervised", True), ("zero-shot", False), ("through-hub", False)}
+    for code in ("de", "fr"):
+        write_test_set(tmp_path / f"pairs.en-{code}", ["en", code])
+    found = measured(testpref=tmp_path / "pairs")
+    assert found == {("supervised", True), ("round-trip", False), ("parallel-pivot", False)}
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,7 @@ def test_a_metric_is_reported_everywhere_even_once_it_is_gone(tmp_path):
     stored = Results.read(tmp_path / "results.json")
     assert stored == results
     write_report(stored, examples, folder := tmp_path / "report")
-    assert format_results(stored, 80).count("<words> lost ↓") == 2
+    assert format_results(stored, 80).count("<words> lost ↓") == 3
     assert table(folder, "direct.lost")[1] == ["de", "poor", "", f"{lost:.1f}"]
     comparison = dict(zip(*table(folder, "comparisons"), strict=True))
     assert comparison["gain in mean <words> lost"] == f"{poor.score:.2f}"

@@ -1,4 +1,5 @@
 import logging
+import re
 import shutil
 import weakref
 from collections import Counter
@@ -57,11 +58,13 @@ def test_warnings_follow_a_line_through_batches_and_pivots(tmp_path, monkeypatch
         return translate(lines, direction)
 
     model.translate = warn_of_one_line
-    evaluation = Evaluation.ZERO_SHOT if pairwise else Evaluation.THROUGH_ENGLISH
+    evaluation = Evaluation.ZERO_SHOT if pairwise else Evaluation.THROUGH_HUB
     run(tmp_path, model, evaluations=[evaluation])
-    assert sorted(message for message in caplog.messages if "is long" in message) == [
-        f"line 8 of the test set test ({code} translated into en) is long" for code in ("de", "fr")
-    ]
+    (said,) = (message for message in caplog.messages if "is long" in message)
+    assert re.fullmatch(
+        r"line 8 of the test set test \((de|fr) translated into en\) is long \(and 1 more like it\)",
+        said,
+    )
 
 
 def test_one_model_is_in_memory_at_a_time(tmp_path, monkeypatch):

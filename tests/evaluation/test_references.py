@@ -48,15 +48,16 @@ def test_a_metric_of_ones_own_sees_no_blank_and_the_right_line():
             count("2", "1", "0")
 
 
-def test_a_line_with_no_reference_is_scored_as_sacrebleu_does(tmp_path, caplog):
+def test_a_line_with_no_reference_counts_in_score_but_not_in_evaluate(tmp_path, caplog):
     references = [GERMAN[0], "", *GERMAN[2:]]
     expected = pytest.approx(corpus_bleu(OUTPUTS, [references]).score)
     note = "1 of 12 lines have no reference, the first being line 2"
     assert score(OUTPUTS, references, references, target_lang="de").scores["bleu"] == expected
     assert note in caplog.text
     results = evaluate_folder(tmp_path, references)
-    assert results.cells[0].scores["bleu"].score == expected
-    assert note in " ".join(results.notes)
+    rest = corpus_bleu([OUTPUTS[0], *OUTPUTS[2:]], [[GERMAN[0], *GERMAN[2:]]]).score
+    assert results.cells[0].scores["bleu"].score == pytest.approx(rest)
+    assert "left out: 1 of test in de (from line 2)" in " ".join(results.notes)
     with pytest.raises(MnmtError, match="every line is blank"):
         score(["a"], [" "], target_lang="de")
 

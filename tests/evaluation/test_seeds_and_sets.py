@@ -91,8 +91,8 @@ def test_unnamed_sets_that_blend_or_go_unused_are_noted(tmp_path):
     pair = write_test_set(tmp_path / "pair", ["en", "de"])
     rest, unused = write_test_set(tmp_path / "rest"), write_test_set(tmp_path / "unused")
     results, _ = run(tmp_path, FakeModel("a"), testpref=[pair, rest, unused], **DIRECT)
-    assert results.notes[0].startswith(f"supervised: one mean blends {pair} and {rest}.")
-    assert results.notes[1].startswith(f"{unused} is not used")
+    assert results.notes[0].startswith("supervised: one mean blends pair and rest.")
+    assert results.notes[1].startswith("unused is not used")
 
 
 def test_direct_is_tested_against_through_english(tmp_path):

@@ -100,6 +100,7 @@ class FakeModel:
         self.segmentation = sentencepiece_model()
         self.targets = set(languages)
         self.is_pairwise = False
+        self.dictionary = None
         self.calls = []
         self.loads = 0
         self._copies, self._drop, self._text = parse_directions(copies), drop, text
@@ -124,12 +125,14 @@ class FakeModel:
 class FakeTranslator:
     """What `Translator.load` gives for a `FakeModel`. It has a cycle, as a real model may."""
 
-    engine_name = "fake"
+    engine_name, is_network = "fake", True
 
     def __init__(self, fake):
         fake.loads += 1
         shared = SimpleNamespace(is_pretrained=False, model=fake.segmentation)
         self.card = SimpleNamespace(vocabulary=SimpleNamespace(shared=shared), **vars(fake.facts))
+        self.dictionary, self.recommendations_file = fake.dictionary, None
+        self.card.dictionary = fake.dictionary and fake.dictionary.to_bytes()
         self.model, self.summary, self._fake = self, fake.facts, fake
         self.directions = [(a, b) for a in fake.facts.languages for b in fake.targets if a != b]
 
@@ -151,6 +154,7 @@ def run(folder, *systems, runs=(), **keywords):
 
     `runs` maps the name of a system to the models that are its seeds.
     """
+    keywords.setdefault("evaluations", "all")
     if keywords.keys().isdisjoint(["testpref", "monopref"]):
         keywords["testpref"] = write_test_set(folder / "test")
     fakes = {}

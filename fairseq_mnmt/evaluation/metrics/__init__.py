@@ -39,7 +39,7 @@ def choose_metrics(
             raise MnmtError(f"{spell(field)} is for the metric {name}. Add it to --metrics.")
     by_title: dict[str, CheckedMetric] = {}
     for name in dict.fromkeys(names):
-        metric = CheckedMetric(name, partial(METRICS[name].create, options))
+        metric = CheckedMetric(name, partial(METRICS[name].create, options), options.normalize)
         if (other := by_title.setdefault(metric.title, metric)) is not metric:
             raise MnmtError(
                 f"The metrics '{other.name}' and '{metric.name}' both have the title "
@@ -59,8 +59,11 @@ def corpus_scores(metrics: Sequence[CheckedMetric], lines: Lines) -> dict[str, f
     return {each.name: float(each.scores(np.sum(totals[each.name], axis=0))) for each in metrics}
 
 
-def is_composed(line: str) -> bool:
-    return unicodedata.is_normalized("NFC", line)
+def count_unlike(outputs: Sequence[str], references: Sequence[str]) -> int:
+    """The lines in which just one of the two is in NFC, so that equal letters may not match."""
+    is_composed = partial(unicodedata.is_normalized, "NFC")
+    pairs = zip(outputs, references, strict=True)
+    return sum(is_composed(ours) != is_composed(x) for ours, x in pairs if x.strip())
 
 
 def check_blanks(name: str, references: Sequence[Sequence[str]]) -> Iterator[str]:

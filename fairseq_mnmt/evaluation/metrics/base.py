@@ -2,6 +2,7 @@
 
 import re
 import sys
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -47,6 +48,21 @@ class Lines:
         """A blank beside another reference is none."""
         rows = zip(*self.references, strict=True)
         return [[each for each in row if each.strip()] or row for row in rows]
+
+    def normalized(self, form: str | None) -> "Lines":
+        """In the Unicode form that --normalize names, if any."""
+        if form is None:
+            return self
+
+        def convert(text: Text) -> Text:
+            return tuple(unicodedata.normalize("NFC", line) for line in text)
+
+        return replace(
+            self,
+            outputs=convert(self.outputs),
+            references=tuple(map(convert, self.references)),
+            sources=self.sources and convert(self.sources),
+        )
 
     def parts(self, size: int) -> Iterator["Lines"]:
         """At most `size` lines at a time, with equally many references: no metric sees a gap."""
@@ -136,8 +152,8 @@ class Metric:
 
 
 class CheckedMetric:
-    def __init__(self, name: str, make: Callable[[], Metric]) -> None:
-        self.name = name
+    def __init__(self, name: str, make: Callable[[], Metric], form: str | None = None) -> None:
+        self.name, self._form = name, form
         with self._blamed():
             self._metric = metric = make()
         self.title, self.lower_is_better = str(metric.title), bool(metric.lower_is_better)
@@ -195,7 +211,7 @@ class CheckedMetric:
             signature = self._metric.signature(language, references)
         if not isinstance(signature, str):
             raise self._fault(f"gives the signature {signature!r}. It must give a string")
-        return signature
+        return f"{signature}|unicode:{self._form}" if self._form else signature
 
     def _complete(self, lines: Lines) -> Lines:
         if lines.sources is None and self.needs_source:

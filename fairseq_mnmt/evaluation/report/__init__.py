@@ -78,7 +78,7 @@ def _line_files(scored: Sequence[Scored]) -> Iterator[tuple[str, bytes]]:
     for each in scored:
         by_file[line_file(each.cell)].append(each)
     for name, own in by_file.items():
-        # A route may be both the way through English and a parallel pivot.
+        # A route may be both the way through the hub and a parallel pivot.
         runs = {run.outputs.facts.label: (each.test, run) for each in own for run in each.runs}
         state = {
             "sources": own[0].test.sources,

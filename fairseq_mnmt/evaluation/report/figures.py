@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from fairseq_mnmt.evaluation.report.formats import table_files
-from fairseq_mnmt.evaluation.report.tables import (
+from fairseq_mnmt.evaluation.report.systems import (
     Vectors,
     cosine_distances,
     distance_table,

@@ -25,6 +25,7 @@ _LATEX = str.maketrans(
         "±": r"$\pm$",
         "→": r"$\to$",
         "↓": r"$\downarrow$",
+        "≤": r"$\le$",
     }
 )
 
@@ -37,9 +38,10 @@ class Number:
     struck: bool = False
     deviation: float | None = None
     best: bool | None = None  # None where a column is no contest.
+    marked: bool = False  # It beats no floor, or comes from overlong output.
 
     def __str__(self) -> str:
-        spread = "" if self.deviation is None else f" ± {self.deviation:.{self.digits}f}"
+        spread = "" if self.deviation is None else f" (SD {self.deviation:.{self.digits}f})"
         return f"{self.value:,.{self.digits}f}{spread}"
 
 
@@ -60,6 +62,8 @@ class Table:
     headers: Sequence[str]
     rows: Sequence[Sequence[Entry]]
     note: str = ""
+    caveat: str = ""  # It stands at the top.
+    floors: int = 0  # So many last rows are no systems, and so stay out of the CSV.
 
     @property
     def numeric(self) -> list[bool]:
@@ -99,6 +103,7 @@ def _marked(supervised: str, struck: str, best: str) -> Callable[[Number], str]:
     def figure(entry: Number) -> str:
         text = struck.format(entry) if entry.struck else str(entry)
         text = best.format(text) if entry.best else text
+        text += "!" * entry.marked
         return supervised.format(text) if entry.supervised else text
 
     return figure
@@ -118,7 +123,7 @@ def plain(table: Table) -> str:
     header, *rows = _aligned(_cells(table, str, _marked("*{}", "({})", "[{}]")), table.numeric)
     rule = ["-" * cell_len(cell) for cell in header]
     lines = ["  ".join(row).rstrip() for row in (header, rule, *rows)]
-    return "\n".join([one_line(table.title), *lines])
+    return "\n".join([one_line(f"{table.title} {table.caveat}".strip()), *lines])
 
 
 def _markdown_text(text: str) -> str:
@@ -134,7 +139,8 @@ def markdown(table: Table) -> str:
         for cell, right in zip(header, table.numeric, strict=True)
     ]
     body = "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
-    parts = f"## {_markdown_text(table.title)}", body, _markdown_text(table.note)
+    title, caveat, note = map(_markdown_text, (table.title, table.caveat, table.note))
+    parts = f"## {title}", caveat, body, note
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
@@ -144,9 +150,10 @@ def _csv_text(text: str) -> str:
 
 
 def _unpacked(table: Table) -> Table:
-    """Deviations and bold type become columns of their own."""
+    """Deviations, bold type and a caveat become columns of their own."""
     columns: list[Sequence[Entry]] = []
-    for header, *entries in zip(table.headers, *table.rows, strict=True):
+    rows = table.rows[: len(table.rows) - table.floors]
+    for header, *entries in zip(table.headers, *rows, strict=True):
         columns.append([header, *entries])
         numbers = [each if isinstance(each, Number) else None for each in entries]
         deviations = [each and number(each.deviation, each.digits) for each in numbers]
@@ -154,8 +161,10 @@ def _unpacked(table: Table) -> Table:
         for name, extra in (("SD", deviations), ("best", bold)):
             if any(extra):
                 columns.append([f"{header} {name}", *extra])
-    headers, *rows = zip(*columns, strict=True)
-    return Table(table.title, headers, rows)
+    if table.caveat:
+        columns.append([table.caveat, *[None] * len(rows)])
+    headers, *body = zip(*columns, strict=True)
+    return Table(table.title, headers, body)
 
 
 def comma_separated(table: Table) -> str:
@@ -172,13 +181,15 @@ def _latex_text(text: str) -> str:
 
 def latex(table: Table) -> str:
     figure = _marked("{}$^*$", r"\sout{{{}}}", r"\textbf{{{}}}")
-    cells = _cells(table, _latex_text, lambda entry: figure(entry).replace("±", r"$\pm$"))
+    cells = _cells(table, _latex_text, figure)
     header, *rows = (" & ".join(row) + r" \\" for row in _aligned(cells, table.numeric))
     columns = "".join("r" if right else "l" for right in table.numeric)
+    caveat = _latex_text(table.caveat)
     lines = [
         f"% {one_line(f'{table.title}. {table.note}').rstrip()}",
         r"% Needs \usepackage{booktabs} and \usepackage[normalem]{ulem}.",
         rf"\begin{{tabular}}{{{columns}}}",
+        *[rf"\multicolumn{{{len(columns)}}}{{l}}{{{caveat}}} \\"] * bool(caveat),
         r"\toprule",
         header,
         r"\midrule",

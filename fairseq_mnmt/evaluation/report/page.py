@@ -11,13 +11,10 @@ from fairseq_mnmt.evaluation.destdir import LINES
 from fairseq_mnmt.evaluation.language_check import PASS_MARK, Verdict
 from fairseq_mnmt.evaluation.options import Evaluation
 from fairseq_mnmt.evaluation.report.formats import Table
+from fairseq_mnmt.evaluation.report.matrices import LENGTH, layout_of, matrices, measured, measures
 from fairseq_mnmt.evaluation.report.tables import (
     UNNAMED,
     evaluation_title,
-    layout_of,
-    matrices,
-    measured,
-    measures,
     summary_scores,
 )
 from fairseq_mnmt.evaluation.report.text import findings
@@ -37,7 +34,7 @@ def render_page(results: Results, tables: Mapping[str, Table]) -> str:
     numbers = {id(cell): number for number, cell in enumerate(results.cells)}
     environment.filters |= {
         "cell_number": lambda cell: numbers[id(cell)],
-        "evaluation_title": evaluation_title,
+        "evaluation_title": lambda summary: evaluation_title(summary, results),
         "leads": _leads,
         "marks": _marks,
         "summary_scores": summary_scores,
@@ -138,7 +135,11 @@ def _script_data(results: Results) -> dict[str, Any]:
             "route": cell.route,
             "origin": f"{cell.test_set}, {cell.segments:,} segments",
             "file": line_file(cell),
-            "values": {name: f"{x:.1f}" for name, x in measured(cell).items() if x is not None},
+            "values": {
+                name: f"{x:.{2 if name == LENGTH else 1}f}"
+                for name, x in measured(cell).items()
+                if x is not None
+            },
             "margins": {name: f"{each.margin:.1f}" for name, each in cell.scores.items()},
             "share": cell.language.right_language,
             "check": str(cell.language),

@@ -1,13 +1,17 @@
 """The results in words: who leads, and what `mnmt evaluate` prints."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 
 from rich.cells import cell_len, set_cell_size
 
+from fairseq_mnmt.decoding.recommendations import Advice
+from fairseq_mnmt.evaluation.floors import CHRF, OVERLONG
 from fairseq_mnmt.evaluation.options import Evaluation
 from fairseq_mnmt.evaluation.report.formats import Number, Record, Table, number, one_line, plain
+from fairseq_mnmt.evaluation.report.matrices import is_marked, matrices, measures
 from fairseq_mnmt.evaluation.report.tables import (
     LUCK,
     UNNAMED,
@@ -15,8 +19,6 @@ from fairseq_mnmt.evaluation.report.tables import (
     global_bleu_table,
     has_arrow,
     left_out,
-    matrices,
-    measures,
     paper_table,
 )
 from fairseq_mnmt.evaluation.results import GLOBAL_BLEU, MetricFacts, Results, SystemFacts
@@ -32,7 +34,7 @@ def findings(results: Results) -> list[str]:
     return [
         f"{name or UNNAMED}, {text}" if name or len(suites) > 1 else text[0].upper() + text[1:]
         for name, part in suites.items()
-        for text in (*_leads(part), *_pivots(part))
+        for text in (*_leads(part), *_pivots(part), *_floors(part), *_advice(part))
     ]
 
 
@@ -43,7 +45,7 @@ def _leads(results: Results) -> Iterator[str]:
             metric = next(name for name in own[0].scores if name != GLOBAL_BLEU)
             scores = {each.system: each.scores[metric] for each in own}
             lead = _lead(scores, results.all_metrics[metric], results)
-            yield f"{evaluation_title(own[0])}: {lead}"
+            yield f"{evaluation_title(own[0], results)}: {lead}"
 
 
 def _lead(scores: Contest, metric: MetricFacts, results: Results) -> str:
@@ -71,10 +73,25 @@ def _pivots(results: Results) -> Iterator[str]:
         best = min(means, key=lambda each: facts.gain(0, each.direct))
         gain = facts.gain(best.direct, best.through_english)
         yield (
-            f"direct against through English: {best.system} {'loses' if gain < 0 else 'gains'} "
+            f"direct against {results.through}: {best.system} {'loses' if gain < 0 else 'gains'} "
             f"{abs(gain):.2f} {facts.title} by going direct. "
             + _verdict(best.p_value, results, best.system)
         )
+
+
+def _floors(results: Results) -> Iterator[str]:
+    for name in results.run_counts:
+        own = [x.floors for x in results.cells if x.system == name and x.floors and not x.route[2:]]
+        if marks := Counter(mark for each in own for mark in each.marks):
+            counts = ", ".join(f"{mark} in {count:,}" for mark, count in marks.most_common())
+            yield f"floors: of {len(own):,} directions, {name} is {counts}."
+
+
+def _advice(results: Results) -> Iterator[str]:
+    for name in dict.fromkeys(each.system for each in results.recommendations):
+        words = Counter(x.recommendation.words for x in results.recommendations if x.system == name)
+        counts = ", ".join(f"{each} ({count:,})" for each, count in words.most_common())
+        yield f"recommended for the {words.total():,} directions of {name}: {counts}."
 
 
 def _verdict(p_value: float, results: Results, *systems: str) -> str:
@@ -85,7 +102,7 @@ def _verdict(p_value: float, results: Results, *systems: str) -> str:
 def format_results(results: Results, width: int) -> str:
     """`width` only decides what stands side by side: nothing is ever cut."""
     suites = results.by_suite()
-    blocks = []
+    blocks = [results.caveat]
     for name, part in suites.items():
         if name or len(suites) > 1:
             blocks.append(f"== {name or UNNAMED} ==")
@@ -101,20 +118,60 @@ def _suite_blocks(results: Results, width: int) -> Iterator[str]:
     titles = {name: facts.heading for name, facts in measures(results).items()}
     for name, matrix in matrices(results).items():
         # Every metric for direct translations, and the first for those with two hops.
-        shown = [*matrix.metrics[: None if name == "direct" else 1], "language"]
-        tables = [replace(matrix.table(each, ""), title=titles[each]) for each in shown]
+        shown = [*matrix.metrics, *matrix.floors] if name == "direct" else matrix.metrics[:1]
+        tables = [_filled(matrix.table(each, ""), titles[each]) for each in (*shown, "language")]
         yield f"{matrix.layout.title} ({matrix.layout.axes})\n{_side_by_side(tables, width)}"
     legend = ["* supervised"] * any(cell.supervised for cell in results.cells)
     legend += ["(n) struck out by the language check"] * any(cell.struck for cell in results.cells)
+    legend += [f"! chrF ≤ a floor's, or length over {OVERLONG}"] * any(
+        map(is_marked, results.cells)
+    )
     legend += ["↓ lower is better"] * has_arrow(results)
     yield _GAP.join(legend)
     yield _side_by_side([x for x in (_means(results), global_bleu_table(results)) if x.rows], width)
+    if tables := [x for x in (_groups(results), _recommended(results)) if x.rows]:
+        yield _side_by_side(tables, width)
     yield "\n".join(
         f"{one_line(summary.system)}: {summary.failed_checks} of {summary.checks} round trips "
         f"failed the language check, and {summary.checks_without_verdict} have no verdict."
         for summary in results.summaries
         if summary.unfiltered
     )
+
+
+def _filled(matrix: Table, title: str) -> Table:
+    """A system may cover few of the rows."""
+    rows = [row for row in matrix.rows if any(isinstance(each, Number) for each in row)]
+    return replace(matrix, title=title, rows=rows or matrix.rows)
+
+
+def _groups(results: Results) -> Table:
+    records = []
+    for group in results.groups:
+        record: Record = {"group": group.name}
+        record["system"] = group.system if len(results.run_counts) > 1 else None
+        for name, facts in results.metrics.items():
+            record[name, facts.heading] = Number(
+                group.scores[name].score, 2, marked=is_marked(group)
+            )
+        if floors := group.floors:
+            record["length"] = Number(floors.length, 2)
+            record |= {name: Number(each[CHRF], 2) for name, each in floors.scores.items()}
+        records.append(record)
+    return Table.of_records("Groups of directions, with the floors' chrF", records)
+
+
+def _recommended(results: Results) -> Table:
+    rows: dict[tuple[str, str], Record] = {}
+    targets = sorted({each.recommendation.direction.target for each in results.recommendations})
+    several = len({each.system for each in results.recommendations}) > 1
+    for each in results.recommendations:
+        found, (source, target) = each.recommendation, each.recommendation.direction
+        start: Record = {"source": source, "system": each.system if several else None}
+        words = {Advice.HUB: f"via {','.join(found.pivots)}", Advice.DICTIONARY: "dict"}
+        row = rows.setdefault((source, each.system), start | dict.fromkeys(targets))
+        row[target] = (words | {Advice.NONE: "no"}).get(found.advice, "direct")
+    return Table.of_records("Recommended (dict: the dictionary; no: do not use)", [*rows.values()])
 
 
 def _side_by_side(tables: Sequence[Table], width: int) -> str:
@@ -135,23 +192,34 @@ def _means(results: Results) -> Table:
     records = []
     for summary in results.summaries:
         record: Record = {
-            "evaluation": "  unfiltered" if summary.unfiltered else evaluation_title(summary),
+            "evaluation": "  unfiltered"
+            if summary.unfiltered
+            else evaluation_title(summary, results),
             "system": summary.system if len(results.run_counts) > 1 else None,
             "directions": Number(summary.directions, 0),
         }
         for index, (name, facts) in enumerate(results.all_metrics.items()):
             estimate = summary.scores.get(name)
-            record[name, facts.heading] = Number(estimate.score, 2) if estimate else None
+            record[name, facts.heading] = (
+                Number(estimate.score, 2, marked=is_marked(summary)) if estimate else None
+            )
             record[name, "±"] = Number(estimate.margin, 2) if estimate and not index else None
             record[name, "SD"] = number(estimate.deviation, 2) if estimate and not index else None
+        record["floor"] = number(summary.floors.highest(), 2) if summary.floors else None
         records.append(record | {"% right language": number(summary.right_language)})
-    return Table.of_records("Means over directions", records)
+    return Table.of_records(
+        "Means over directions"
+        + ", with the highest chrF floor" * any(x.floors for x in results.summaries),
+        records,
+    )
 
 
 def _system_line(system: SystemFacts) -> str:
     if system.arch is None:
         return f"{system.label}: outputs from {system.path}"
     minutes = (system.training_seconds or 0) / 60
+    if system.entries is not None:
+        return f"{system.label}: a dictionary of {system.entries:,} entries, in {minutes:.1f} min"
     return (
         f"{system.label}: {system.arch}, {system.parameters:,} parameters, {system.updates:,} "
         f"updates in {minutes:.1f} min, remedies: {' '.join(system.remedies) or 'none'}"

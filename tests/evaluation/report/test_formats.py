@@ -64,8 +64,8 @@ def test_latex_marks_numbers():
 def test_a_deviation_and_a_lead_are_in_every_format():
     rows = [["a", Number(30.04, deviation=0.26, best=True)], ["b", Number(9, best=False)]]
     table = Table("BLEU", ["system", "x"], rows)
-    assert "**30.0 ± 0.3**" in formats.markdown(table)
-    assert r"\textbf{30.0 $\pm$ 0.3}" in formats.latex(table)
+    assert "**30.0 (SD 0.3)**" in formats.markdown(table)
+    assert r"\textbf{30.0 (SD 0.3)}" in formats.latex(table)
     assert formats.comma_separated(table) == "system,x,x SD,x best\na,30.0,0.3,yes\nb,9.0,,no\n"
 
 

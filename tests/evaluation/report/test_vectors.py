@@ -8,7 +8,7 @@ from models_for_tests import summary_of, untrained_checkpoint
 
 from fairseq_mnmt.cli.main import main
 from fairseq_mnmt.evaluation.report.figures import project
-from fairseq_mnmt.evaluation.report.tables import cosine_distances
+from fairseq_mnmt.evaluation.report.systems import cosine_distances
 
 
 def test_cosine_distance_ignores_length():

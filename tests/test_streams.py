@@ -12,7 +12,7 @@ MNMT = "from fairseq_mnmt.cli.main import main; exit(main())"
 # As `mnmt translate` reads, but without its wait for torch.
 READER = """
 from fairseq_mnmt.cli import info, main
-from fairseq_mnmt.cli.translate import STANDARD_INPUT, for_each_chunk_of
+from fairseq_mnmt.decoding.documents.lines import STANDARD_INPUT, for_each_chunk_of
 def run_info(options: info.InfoOptions):
     for_each_chunk_of([STANDARD_INPUT], None, print)
 info.run_info = run_info

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from fairseq_mnmt.checkpoints.save_dir import checkpoints_in
 from fairseq_mnmt.decoding.confidence import loops, rate
 from fairseq_mnmt.decoding.dictionary_model import DictionaryModel, is_dictionary
+from fairseq_mnmt.decoding.documents.files import FileOptions, translate_files
 from fairseq_mnmt.decoding.engine import Engine
 from fairseq_mnmt.decoding.export import MANIFEST, Export
 from fairseq_mnmt.decoding.model import Model
@@ -20,7 +21,15 @@ from fairseq_mnmt.decoding.route import Route, Translation
 from fairseq_mnmt.decoding.text.glossary import Glossary
 from fairseq_mnmt.decoding.text.layer import translate_text
 from fairseq_mnmt.errors import MnmtError, WrongTypeError, reporting_os_errors
-from fairseq_mnmt.flags import PathLike, as_integer, as_text, from_keywords, keywords_from
+from fairseq_mnmt.flags import (
+    PathLike,
+    as_integer,
+    as_names,
+    as_prefix,
+    as_text,
+    from_keywords,
+    keywords_from,
+)
 from fairseq_mnmt.languages import Direction, languages_of
 
 if TYPE_CHECKING:  # It imports torch, which an export does without.
@@ -29,8 +38,8 @@ if TYPE_CHECKING:  # It imports torch, which an export does without.
 logger = logging.getLogger(__name__)
 
 ModelPath = PathLike | Sequence[PathLike]
-# Takes lines and the first one's number, and gives each line's best translations.
-Pipeline = Callable[[Sequence[str], int], list[list[Translation]]]
+# Takes lines and the first one's number or each one's, and gives each line's best translations.
+Pipeline = Callable[[Sequence[str], int | Sequence[int]], list[list[Translation]]]
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -118,14 +127,28 @@ class Translator:
         options = replace(from_keywords(TranslateOptions, keywords), nbest=as_integer("n", n))
         return self.pipeline(options)(_checked(lines), 1)
 
+    @keywords_from(FileOptions)
+    def translate_files(
+        self, files: PathLike | Sequence[PathLike], output: PathLike, **keywords: Any
+    ) -> list[Path]:
+        """Translate documents, or files of lines, as `mnmt translate` does. Gives those written.
+
+        `output` is a file, or a folder for several files or for a list as `target`.
+        """
+        if "target" in keywords:
+            keywords["target"] = ",".join(as_names("target", keywords["target"]))
+        given = {"files": files, "output": as_prefix("output", output), **keywords}
+        with reporting_os_errors():
+            return translate_files(self, from_keywords(FileOptions, given))
+
     def pipeline(self, options: TranslateOptions, warn: bool = True, **reading: Any) -> Pipeline:
         """For lines that come in chunks. `reading` has a glossary's `encoding` and `columns`."""
         route, glossary = self.route(options.source, options.target, options.pivot), None
         if options.glossary is not None:
             glossary = Glossary.of(options.glossary, route.direction, **reading)
 
-        def translate(lines: Sequence[str], first_line: int) -> list[list[Translation]]:
-            numbers = range(first_line, first_line + len(lines))
+        def translate(lines: Sequence[str], first: int | Sequence[int]) -> list[list[Translation]]:
+            numbers = range(first, first + len(lines)) if isinstance(first, int) else first
             if options.raw:
                 found = route.translate(lines, options, numbers)
             else:

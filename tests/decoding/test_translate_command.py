@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from fairseq_mnmt import Translator
-from fairseq_mnmt.cli.translate import CHUNK_LINES, STANDARD_INPUT, for_each_chunk_of
+from fairseq_mnmt.decoding.documents.lines import CHUNK_LINES, STANDARD_INPUT, for_each_chunk_of
 
 DE_EN = ("-s", "de", "-t", "en")
 

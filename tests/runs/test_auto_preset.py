@@ -2,6 +2,7 @@
 
 import shlex
 import time
+from functools import partial
 
 import fairseq_jobs
 import pytest
@@ -9,7 +10,7 @@ import yaml
 from fairseq import options
 from made_once import made_once
 from models_for_tests import shape
-from runs_for_tests import LAST, all_of, assert_same_run, signal_at
+from runs_for_tests import LAST, all_of, assert_same_run, signal_at, start_workers
 
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.corpus.generated import say, shuffled_meanings
@@ -73,6 +74,13 @@ def test_the_run_prints_and_stores_its_choices(chosen):
     assert (saved.arch, yaml.safe_load(settings)["preset"]) == ("mnmt_prepend", "auto")
     assert {row.available for row in saved.card.budget if row.name == "de-en"} == {190}
     assert Checkpoint.load(folder / "checkpoint_best.pt").updates == 6
+
+
+def test_fairseq_validate_finds_the_held_out_lines(chosen, data):
+    flags = ["--path", chosen[0], "--max-tokens", 48, "--log-format", "json", "--cpu"]
+    (scores,) = fairseq_jobs.logged(fairseq_jobs.run("validate", data, *flags).stdout, "valid")
+    trained = Checkpoint.load(chosen[0] / LAST).card.validations[-1]
+    assert float(scores["valid_loss"]) == pytest.approx(trained["loss"], abs=0.01)
 
 
 def test_a_stopped_run_and_a_repeated_one_end_the_same(chosen, data, tmp_path):
@@ -141,12 +149,12 @@ def test_a_bad_flag_is_named_as_ever(parse, flags, message):
         parse(flags)
 
 
-def slowing_down():
+def slowing_down(factor=1):
     """A clock on which an update takes 100 s up to the tenth, and 300 s from then on."""
     update, now = MnmtTrainer.update, [time.time()]
 
     def timed(trainer, batches):
-        now[0] += 100 if trainer.updates < 10 else 300
+        now[0] += factor * (100 if trainer.updates < 10 else 300)
         return update(trainer, batches)
 
     MnmtTrainer.update, time.time = timed, lambda: now[0]
@@ -164,3 +172,10 @@ def test_the_schedule_ends_with_the_time_though_the_run_slows_and_stops(data, tm
     assert any(row.batches for row in saved.card.budget if "back-translation" in row.name)
     assert 0 < sum(row.batches for row in saved.card.budget if "auto-enc" in row.name) <= 2 * 5
     assert "nothing to do" in train(*flags).stdout
+
+
+def test_workers_with_unlike_clocks_end_together(data, tmp_path):
+    flags = [*SMALL, "--preset", "auto", "--stop-time-hours", 1, "--save-dir", tmp_path]
+    jobs = start_workers(data, flags, [partial(slowing_down, factor) for factor in (6, 10)])
+    assert [job.wait().returncode for job in jobs] == [0, 0]
+    assert Checkpoint.load(tmp_path / LAST).updates == 5  # of 800 s, their mean

@@ -72,6 +72,17 @@ class Identifier:
         label = self.label(language)
         return self.probabilities(lines)[:, self.languages.index(label)] if label else None
 
+    def spelling(self, lines: Sequence[str], language: str) -> list[float] | None:
+        """The probability of each line in `language`, by the letter. None without its profile."""
+        if not (profile := self._profiles.get(self._labels.get(language, language))):
+            return None
+        rows = [words_of(line) or [""] for line in lines]
+        words = list({word: None for row in rows for word in row})
+        scores = dict(zip(words, log_probabilities(words or [""], [profile])[:, 0], strict=False))
+        return [
+            float(np.exp(sum(scores[x] for x in row) / len(f"{' '.join(row)} "))) for row in rows
+        ]
+
     def probabilities(self, lines: Sequence[str]) -> np.ndarray:
         """As (lines, languages). What a row lacks of 1 is the chance of none of these."""
         starts = range(0, max(len(lines), 1), _LINES_AT_ONCE)

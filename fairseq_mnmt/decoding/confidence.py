@@ -1,12 +1,18 @@
-"""How far to trust a finished translation, from 0 to 1, with no reference."""
+"""How far to trust a finished translation, from 0 to 1, with no reference.
+
+The figure is a guess at the sentence's chrF. Its constants were fitted on validation text.
+"""
 
 import math
 import re
 from bisect import bisect
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from statistics import fmean
 from typing import NamedTuple
+
+import numpy as np
+from rich.cells import cell_len
 
 from fairseq_mnmt.decoding.route import MAX_PIECES, Route, log_probabilities
 from fairseq_mnmt.decoding.search import Pair
@@ -16,6 +22,20 @@ from fairseq_mnmt.decoding.text.sentences import split_line
 from fairseq_mnmt.decoding.text.words import Recaser
 from fairseq_mnmt.languages import Direction
 
+# Each sign runs from 0 to 1. A sentence's merit is the geometric mean of those that the model has.
+_WEIGHTS = {
+    "probability": 2.2,  # of the output, by the character, so that short pieces are no advantage
+    "sureness": 1.2,  # the mean probability of its pieces, which one rare word cannot sink
+    "reverse": 0.8,  # the same for the source, given the output
+    "spelling": 0.3,  # the output's probability by its language's letters alone
+    "draft": 1.5,  # its chrF against the dictionary's translation
+    "round trip": 0.3,  # the source's chrF against the dictionary's translation of it
+}
+_LEAST_SIGN, _LEAST_STEP, _POWER = 0.02, -30, 1.9
+# With no merit at all, a text shares some letters with its reference, and more if both are long.
+_BY_CHANCE, _HALF_CHANCE_AT = 0.38, 60
+_IN_OTHER_LANGUAGE = 0.5  # what is left of the merit
+_SHORTNESS, _REPETITION = 0.3, 0.3  # powers
 # A word four times running, or a phrase three times.
 _REPEATS = re.compile(r"(.{3,11}?)\1{3}|(.{12,100}?)\2{2}")
 
@@ -84,33 +104,73 @@ def _chains(sides: Sequence[list[str]]) -> list[Chain]:
     return list(zip(*grouped, strict=True))
 
 
-def _rate_sentences(route: Route, chains: Sequence[Chain]) -> list[Rating]:
-    steps = [[chain[n : n + 2] for chain in chains] for n in range(len(route.hops))]
-    forward = [_scores(route, hop, pairs) for hop, pairs in zip(route.hops, steps, strict=True)]
-    backward = [
-        _scores(route, hop.reverse, [pair[::-1] for pair in pairs])
-        if hop.reverse in route.model.directions
-        else scores
-        for hop, pairs, scores in zip(route.hops, steps, forward, strict=True)
-    ]
-    ratings = []
-    for (source, *_, target), ahead, back in zip(
-        chains, zip(*forward, strict=True), zip(*backward, strict=True), strict=True
-    ):
-        figure = math.exp((sum(ahead) + sum(back)) / 4) * (not loops(target) or loops(source))
-        ratings.append(Rating(figure, sum(ahead) if route.model.is_network else None))
-    return ratings
+def _rate_sentences(route: Route, chains: Sequence[Chain]) -> Iterator[Rating]:
+    model, direction, outputs = route.model, route.direction, [chain[-1] for chain in chains]
+    signs: dict[str, Sequence[float]] = {}
+    scores: Sequence[float | None] = [None] * len(chains)
+    if model.is_network:
+        scores, signs["probability"], signs["sureness"] = _score(route, route.hops, chains)
+        if model.directions.issuperset(back := [hop.reverse for hop in reversed(route.hops)]):
+            *_, signs["reverse"] = _score(route, back, [chain[::-1] for chain in chains])
+    if spelling := model.identifier.spelling(outputs, direction.target):
+        signs["spelling"] = spelling
+    if (dictionary := model.dictionary) and direction in dictionary.routes:
+        if model.is_network:
+            signs["draft"] = [_chrf(x[-1], dictionary.translate(x[0], direction)) for x in chains]
+        returned = (dictionary.translate(text, direction.reverse) for text in outputs)
+        signs["round trip"] = [_chrf(x, y[0]) for x, y in zip(returned, chains, strict=True)]
+    in_language = model.identifier.probability(outputs, direction.target)
+    for n, (source, *_, output) in enumerate(chains):
+        logs = [math.log(max(column[n], _LEAST_SIGN)) for column in signs.values()]
+        merit = math.exp(_POWER * fmean(logs, [_WEIGHTS[x] for x in signs])) if signs else 0
+        language = output != source if in_language is None else float(in_language[n])
+        merit *= _IN_OTHER_LANGUAGE + (1 - _IN_OTHER_LANGUAGE) * language
+        yield Rating(_figure(merit, source, output), scores[n])
 
 
-def _scores(route: Route, hop: Direction, texts: Sequence[Chain]) -> list[float]:
-    """The mean log-probability of each second text's pieces. Of a long pair, its start's."""
-    with route.decoder(hop) as decoder:
-        pairs = []
-        for source, target in texts:
-            rows = *decoder.source.encode([source]), *decoder.target.encode([target])
-            share = min(MAX_PIECES / max(*map(len, rows), 1), 1)
-            pairs.append(Pair(*(row[: math.ceil(share * len(row))] for row in rows)))
-        return list(map(fmean, log_probabilities(decoder, pairs)))
+def _figure(merit: float, source: str, output: str) -> float:
+    if loops(output) and not loops(source):
+        merit = 0
+    chance = _BY_CHANCE * _length(output) / (_length(output) + _HALF_CHANCE_AT)
+    fullness = min(_length(output) / _length(source), 1) ** _SHORTNESS
+    freshness = min(_variety(output) / _variety(source), 1) ** _REPETITION
+    return (chance + (1 - chance) * min(merit, 1)) * fullness * freshness
+
+
+def _score(route: Route, hops: Sequence[Direction], chains: Sequence[Chain]) -> list[list[float]]:
+    """For each sentence: its mean log-probability, its probability by character, its sureness."""
+    found = np.zeros((3, len(chains)))  # As logarithms, which add up over the hops.
+    for n, hop in enumerate(hops if chains else ()):
+        with route.decoder(hop) as decoder:
+            pairs, lengths = [], []
+            for source, target in (chain[n : n + 2] for chain in chains):
+                rows = *decoder.source.encode([source]), *decoder.target.encode([target])
+                share = min(MAX_PIECES / max(*map(len, rows), 1), 1)  # Of a long pair, its start.
+                pairs.append(Pair(*(row[: math.ceil(share * len(row))] for row in rows)))
+                lengths.append(share * _length(target))
+            scored = log_probabilities(decoder, pairs)
+        for own, row, length in zip(found.T, scored, lengths, strict=True):
+            steps = np.fmax(row, _LEAST_STEP)  # A model that has diverged gives NaN.
+            own += steps.mean(), steps.sum() / length, np.log(np.exp(steps).mean())
+    return [found[0].tolist(), *np.exp(found[1:]).tolist()]
+
+
+def _length(text: str) -> int:
+    """With its end. A wide character says more than a letter, and a combining mark less."""
+    return cell_len(text) + 1
+
+
+def _variety(text: str) -> float:
+    """The share of its runs of four characters that are no repeats."""
+    text = "".join(text.split())
+    runs = [text[start : start + 4] for start in range(max(len(text) - 3, 1))]
+    return len(set(runs)) / len(runs)
+
+
+def _chrf(text: str, other: str) -> float:
+    from sacrebleu.metrics import CHRF  # Here, so that translating need not wait for it.
+
+    return CHRF().sentence_score(text, [other]).score / 100
 
 
 def loops(text: str) -> bool:

@@ -18,10 +18,9 @@ from fairseq_mnmt.decoding.options import Search
 from fairseq_mnmt.decoding.search import Decoder, Hypothesis, Pair, SearchBatch
 from fairseq_mnmt.decoding.translator import Translator
 
-Rows = list[list[str]]  # each line's best translations
-
-_SHORT = 500  # characters in a request
+SHORT = 500  # characters in a request
 _CHARACTERS_AT_ONCE = 20_000  # So that one busy direction does not hold up the others for long.
+_LINES_AT_ONCE = 1000  # Bounds the memory, and the work that comes before a first step.
 _LONG_OUTPUT = 256  # pieces
 _PATIENCE = 0.5  # seconds
 _MOST_THREADS = 4096  # Never to be reached: the server's queue limit is what bounds them.
@@ -32,6 +31,15 @@ class Order(NamedTuple):
     target: str
     pivot: str | None
     best: int  # how many translations of each line
+    is_rated: bool
+
+
+class Row(NamedTuple):
+    texts: list[str]  # a line's best translations
+    confidence: float | None  # in the first
+
+
+Rows = list[Row]
 
 
 class _Job(NamedTuple):
@@ -49,7 +57,7 @@ class Batcher:
 
     async def translate(self, order: Order, lines: Sequence[str]) -> Rows:
         """Cancelling this stops the work after its present step."""
-        if _size(lines) <= _SHORT:
+        if size_of(lines) <= SHORT:
             answer = asyncio.get_running_loop().create_future()
             self._waiting.append(job := _Job(order, lines, answer))
             if self._worker is None or self._worker.done():
@@ -86,22 +94,27 @@ class Batcher:
                 left.append(job)
             else:
                 taken.append(job)
-                size += _size(job.lines)
+                size += size_of(job.lines)
         self._waiting = left
         return taken
 
     def _start(self, run: "_Run", order: Order, lines: Sequence[str]) -> asyncio.Future[Rows]:
         def translate() -> Rows:
-            source, target, pivot, best = order
-            found = Translator(cast(Model, run)).nbest(
-                lines, best, source=source, target=target, pivot=pivot, beam=max(self._beam, best)
-            )
-            return [[each.text for each in row] for row in found]
+            translator, rows = Translator(cast(Model, run)), Rows()
+            way = {"source": order.source, "target": order.target, "pivot": order.pivot}
+            for part in _cut(lines, _LINES_AT_ONCE):
+                found = translator.nbest(part, order.best, beam=max(self._beam, order.best), **way)
+                figures: Sequence[float | None] = [None] * len(part)
+                if order.is_rated:
+                    rated = translator.confidence(part, [row[0] for row in found], **way)
+                    figures = [round(figure, 3) for figure in rated]
+                rows += map(Row, ([each.text for each in row] for row in found), figures)
+            return rows
 
         return asyncio.wrap_future(self._threads.submit(translate))
 
 
-def _size(lines: Sequence[str]) -> int:
+def size_of(lines: Sequence[str]) -> int:
     return sum(len(line) or 1 for line in lines)
 
 

@@ -1,7 +1,9 @@
 """What a request says, be it as JSON, as a form or in its address."""
 
 import hmac
+import re
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from aiohttp import web
@@ -9,6 +11,9 @@ from aiohttp import web
 from fairseq_mnmt.errors import MnmtError, check_choice
 
 _BYTES_PER_CHARACTER, _OTHER_BYTES = 12, 4096  # The longest escape, and room for other fields.
+_MOST_TEXTS = 10_000
+_NOT_IN_NAMES = re.compile(r'[\x00-\x1f\x7f-\x9f"*:<>?|\ud800-\udfff]')
+_LONGEST_NAME = 100
 
 
 @dataclass(frozen=True)
@@ -20,8 +25,12 @@ class ServerSettings:
     request_limit: int = 1_000_000  # characters in all the texts of a request, or of its file
 
     @property
+    def file_limit(self) -> int:
+        return _BYTES_PER_CHARACTER * self.request_limit
+
+    @property
     def byte_limit(self) -> int:
-        return _BYTES_PER_CHARACTER * self.request_limit + _OTHER_BYTES
+        return self.file_limit + _OTHER_BYTES
 
     def check_total(self, texts: list[str]) -> None:
         if (size := sum(len(text) or 1 for text in texts)) > self.request_limit:
@@ -35,6 +44,7 @@ class Fields:
     def __init__(self, given: dict[str, Any], settings: ServerSettings) -> None:
         self._given, self._settings = given, settings
         self.is_batch = isinstance(given.get("q"), list)
+        self.has_file = isinstance(given.get("file"), web.FileField)
 
     @classmethod
     async def of(cls, request: web.Request, settings: ServerSettings) -> "Fields":
@@ -73,8 +83,26 @@ class Fields:
         check_choice(name, value[:80], choices)
         return value
 
+    @property
+    def format(self) -> str:
+        return self.choice("format", "text", "html")
+
+    @property
+    def file(self) -> web.FileField:
+        if not self.has_file:
+            raise MnmtError("Invalid request: missing file parameter. Send it in a multipart form.")
+        return self._given["file"]
+
+    @property
+    def file_name(self) -> str:
+        """Without folders, or what a file system would refuse."""
+        return _NOT_IN_NAMES.sub("_", re.split(r"[/\\]", self.file.filename)[-1])[-_LONGEST_NAME:]
+
+    @cached_property
     def texts(self) -> list[str]:
         texts = self._given["q"] if self.is_batch and self._given["q"] else [self.text("q")]
+        if len(texts) > _MOST_TEXTS:
+            raise MnmtError(f"q has {len(texts):,} texts, and the limit is {_MOST_TEXTS:,}.")
         if not all(isinstance(text, str) for text in texts):
             raise MnmtError("q must be a string, or a list of strings.")
         if (size := max(map(len, texts))) > (limit := self._settings.char_limit):

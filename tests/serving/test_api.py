@@ -1,11 +1,12 @@
 import json
+import re
 import socket
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
 import pytest
-from libretranslate_aio import LibreTranslate
+from libretranslate_aio import BadRequestError, LibreTranslate
 from libretranslatepy import LibreTranslateAPI
 
 from fairseq_mnmt import Translator
@@ -51,6 +52,61 @@ def test_a_second_client_works(address, translator, german):
         assert client.translate(german[:2], "de", "en").translated_text == expected
         texts = [f"{german[0]}\n" * (5000 // (len(german[0]) + 1))] * 2  # Each is within the limit.
         assert len(client.translate(texts, "de", "en").translated_text) == 2
+
+
+def test_a_file_is_translated_and_fetched(address, translator, german, tmp_path):
+    page = "<h1>{}</h1>\r\n<p>{}</p>"
+    (path := tmp_path / "Größe #1 {a}.HTML").write_bytes(page.format(*german).encode())
+    with LibreTranslate(address) as client:
+        assert ".html" in client.frontend_settings().supported_files_format
+        urls = [client.translate_file(path, x, "en").translated_file_url for x in ("de", "auto")]
+    assert len(set(urls)) == 2
+    for url in urls:
+        assert re.match(rf"{address}/download_file/[0-9a-f]{{32}}\.", url)
+        with urlopen(url) as answer:
+            assert answer.read().decode() == page.format(*translator.translate(german[:2], **DE_EN))
+            assert answer.headers.get_content_type() == "application/octet-stream"
+            assert answer.headers["Content-Disposition"].endswith(
+                "filename*=UTF-8''Gr%C3%B6%C3%9Fe%20%231%20%7Ba%7D.en.HTML"
+            )
+    with pytest.raises(HTTPError, match="404"):
+        urlopen(re.sub("[0-9a-f]{32}", "0" * 32, urls[0]))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("scan.pdf", b"%PDF", "Cannot translate scan.pdf. Give one of .txt"),
+        ("broken.json", b'{"a": ', "broken.json"),
+        ("broken.docx", b"Hund", "broken.docx"),
+        ("long.txt", b"a" * 1_000_001, "the limit is 1,000,000"),
+    ],
+    ids=lambda value: str(value)[:12],
+)
+def test_a_bad_file_is_told_why(address, tmp_path, name, content, message):
+    (tmp_path / name).write_bytes(content)
+    with LibreTranslate(address) as client, pytest.raises(BadRequestError, match=message):
+        client.translate_file(tmp_path / name, "de", "en")
+
+
+def test_a_text_in_no_known_language_is_undetermined(address):
+    unknown = {"confidence": 0, "language": "und"}
+    assert post(address, {"q": "Ο σκύλος τρέχει."}, "/detect") == (200, [unknown])
+    answer = {"translatedText": "12 🐕", "detectedLanguage": unknown}
+    assert post(address, {"q": "12 🐕", "source": "auto", "target": "en"}) == (200, answer)
+
+
+def test_each_line_gets_its_confidence_when_asked(address, translator, german):
+    lines = [german[0], "Hund Hund blau weil xq."]
+    expected = translator.confidence(lines, translator.translate(lines, **DE_EN), **DE_EN)
+    first, second = (pytest.approx(figure, abs=0.002) for figure in expected)
+    for q, kind, figures in [
+        ("{}\r\n\n{}".format(*lines), "text", [first, None, second]),
+        (lines, "text", [[first], [second]]),
+        ("<p>{}<p>{}".format(*lines), "html", [first, second]),
+    ]:
+        _, answer = post(address, DE_EN | {"q": q, "format": kind, "confidence": True})
+        assert answer["confidence"] == figures
 
 
 def test_no_site_may_call_it_by_default(address):
@@ -101,7 +157,9 @@ def test_html_keeps_its_markup(address, translator, german):
         (DE_EN | {"q": ""}, 400, "missing q"),
         (DE_EN | {"q": []}, 400, "missing q"),
         (DE_EN | {"q": "a", "target": "x" * 999}, 400, "at most 64"),
-        (DE_EN | {"q": f"&#{'1' * 4400};", "format": "html"}, 400, "reference"),
+        (DE_EN | {"q": ["a"] * 10_001}, 400, "the limit is 10,000"),
+        (DE_EN | {"q": "a", "confidence": "perhaps"}, 400, "confidence"),
+        (DE_EN | {"q": "Ο σκύλος τρέχει.", "source": "auto"}, 400, "none of the model's"),
         (b"[1", 400, "neither a form nor a JSON object"),
         (b"[1]", 400, "neither a form nor a JSON object"),
     ],
@@ -126,6 +184,7 @@ def test_a_key_is_needed_once_there_is_one(serve, german):
     for route in ("/translate", "/detect"):
         for key, status in ((None, 400), ("other", 403), ("sésame", 200)):
             assert post(address, DE_EN | {"q": "Hund", "api_key": key}, route)[0] == status
+    assert post(address, DE_EN, "/translate_file") == (400, {"error": "Give an api_key."})
     assert LibreTranslateAPI(address, "sésame").translate(german[0], "de", "en")
 
 

@@ -41,7 +41,7 @@ class Lesson:
     # For synthetic pairs: one side of `bitext` is first translated in this direction.
     teacher: Direction | None = None
     kind: str = PARALLEL  # or TAGGED, or the name of its objective, which the mixture fills in
-    corpus: str = ""  # the name of one that has a weight, direction or tag of its own
+    corpus: str = ""  # tells it from others of its direction and kind
 
     @property
     def name(self) -> str:
@@ -69,7 +69,7 @@ class Mixture:
     time_spent = 0.0  # as a share of --stop-time-hours; the trainer keeps it up to date
 
     def __init__(self, store: Store, options: MixtureOptions, max_update: int) -> None:
-        self._store, self._options, self._max_update = store, options, max_update
+        self.store, self._options, self._max_update = store, options, max_update
         check_limits(MixtureOptions, options)
         self._texts = _texts_by_direction(store)
         chances = self._direction_chances()
@@ -87,7 +87,7 @@ class Mixture:
         self.lessons = list(self._chances)
 
     def add(self, kind: str, supplement: Supplement) -> None:
-        _check(kind, supplement, self._store.languages, self._max_update)
+        _check(kind, supplement, self.store.languages, self._max_update)
         lessons = [replace(lesson, kind=kind) for lesson in supplement.lessons]
         self._supplements.append(supplement._replace(lessons=lessons))
         self.lessons += lessons
@@ -113,7 +113,7 @@ class Mixture:
 
     @property
     def vocabulary(self) -> Vocabulary:
-        return self._store.vocabulary
+        return self.store.vocabulary
 
     @property
     def supervised(self) -> list[Direction]:
@@ -131,7 +131,7 @@ class Mixture:
 
     def monolingual(self) -> dict[str, IdColumn]:
         """For each language, its monolingual text, or else its largest side of a pair."""
-        store, texts = self._store, {}
+        store, texts = self.store, {}
         for language in (
             languages_of(self.parallel) if self._options.directions else store.languages
         ):
@@ -145,15 +145,15 @@ class Mixture:
         sides = {id(x): x for lesson in self.lessons for x in lesson.bitext}.values()
         return {
             language: text
-            for language in self._store.languages
-            for text in self._store.columns("mono", language)
+            for language in self.store.languages
+            for text in self.store.columns("mono", language)
             if len(text) and not any(_overlap(text, side) for side in sides)
         }
 
     def _train(self, direction: Direction) -> Bitext:
-        bitext = self._store.bitext("train", direction)
+        bitext = self.store.bitext("train", direction)
         if bitext is None or not len(bitext.source):
-            raise MnmtError(f"{self._store.path} has no training lines for {direction}.")
+            raise MnmtError(f"{self.store.path} has no training lines for {direction}.")
         return bitext
 
     def _texts_of(self, direction: Direction) -> dict[Lesson, float | None]:
@@ -161,7 +161,7 @@ class Mixture:
         return self._texts.get(direction) or {Lesson(direction, self._train(direction)): None}
 
     def _direction_chances(self) -> dict[Direction, float]:
-        options, store = self._options, self._store
+        options, store = self._options, self.store
         directions = sorted(map(self._resolve, parse_directions(options.directions)))
         lines = {
             direction: sum(len(lesson.bitext.source) for lesson in self._texts_of(direction))
@@ -179,7 +179,7 @@ class Mixture:
         return _normalised({d: (count / largest) ** powers[policy] for d, count in lines.items()})
 
     def _resolve(self, direction: Direction) -> Direction:
-        known = self._store.languages
+        known = self.store.languages
         direction = Direction(*(resolve_language(code, known, "the data") for code in direction))
         if direction.source == direction.target:
             raise MnmtError(f"--directions: for {direction}, use --autoencode.")
@@ -276,7 +276,10 @@ def _check(kind: str, supplement: Supplement, languages: Sequence[str], max_upda
         (0 <= share < 1, f"a share from 0 to below 1, not {share}"),
         (0 <= start <= end <= 1, f"a start and an end from 0 to 1, not {start} and {end}"),
         (max_update or (start, end) == (0, 1), "--max-update, to know when to start and end"),
-        (0 < len(directions) == len(set(directions)), "lessons, and only one for a direction"),
+        (
+            0 < len(lessons) == len({each.name for each in lessons}),
+            "lessons, and only one for a direction",
+        ),
         (set(languages_of(directions)) <= set(languages), "languages that the data has"),
         (all(0 < source == target for source, target in sizes), "text with two equal sides"),
     ]:

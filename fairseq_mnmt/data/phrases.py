@@ -1,9 +1,10 @@
 """The best translation of each word and short phrase of a pair, from its word alignment."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import cache
-from itertools import chain
+from itertools import chain, groupby
+from operator import itemgetter
 
 import numpy as np
 import regex
@@ -30,6 +31,8 @@ _LEAST_COUNT = 0.25  # of the links between a word and its translation
 # A word that is so common and so seldom linked has no translation, as articles often have none.
 _COMMON, _SELDOM = 20, 0.13
 _SOURCE_WORDS, _TARGET_WORDS, _PHRASE_SHARE = 4, 6, 0.15
+_CANDIDATES, _RIVAL_SHARE = 8, 0.1  # of a word's translations, and of the commonest one's links
+_COST = 0.2  # of writing a run of characters, where one that is right gains 1
 _MARK_SHARE = 0.4  # A mark is replaced by another that stands in its place this often.
 _HASH_FACTOR, _OTHER_FACTOR = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xC2B2AE3D27D4EB4F)
 
@@ -117,19 +120,45 @@ def _split(text: str, pieces: Collection[str]) -> list[str]:
 def _words(source: _SideOfPair, target: _SideOfPair, links: Links) -> dict[str, str]:
     ours, theirs = source.ids[links.source], target.ids[links.target]
     alike = source.is_word[ours] == target.is_word[theirs]
-    best = main_links([Links(ours[alike], theirs[alike], links.counts[alike])], most=1)
+    found = main_links([Links(ours[alike], theirs[alike], links.counts[alike])], _CANDIDATES)
     linked, entries = np.bincount(ours[alike], links.counts[alike], len(source.names)), {}
-    for word, other, count in zip(*(each.tolist() for each in best), strict=True):
-        old, new, uses = source.names[word], target.names[other], source.counts[word]
-        if source.is_word[word]:
-            is_sure = count >= _LEAST_COUNT
-        else:
-            is_sure = uses >= _COMMON and count >= _MARK_SHARE * uses and _is_mark(old + new)
-        if is_sure:
-            entries[old] = new
+    runs_in = cache(_runs_in)
+    for word, group in groupby(zip(*(x.tolist() for x in found), strict=True), itemgetter(0)):
+        counts = {target.names[other]: count for _, other, count in group}
+        old, uses, (new, count) = (
+            source.names[word],
+            source.counts[word],
+            next(iter(counts.items())),
+        )
+        if not source.is_word[word]:
+            if uses >= _COMMON and count >= _MARK_SHARE * uses and _is_mark(old + new):
+                entries[old] = new
+        elif count >= _LEAST_COUNT:
+            entries[old] = _central(counts, runs_in)
     is_silent = source.is_word & (source.counts >= _COMMON) & (linked < _SELDOM * source.counts)
     entries |= {source.names[word]: "" for word in np.flatnonzero(is_silent)}
     return entries | {x: "" for x in "¿¡" if target.uses(x) < _SELDOM * source.uses(x)}
+
+
+def _central(counts: dict[str, float], runs_in: Callable[[str], frozenset[str]]) -> str:
+    """The translation that is likely to have most in common with the right one.
+
+    Where a word's links are spread over the forms of one translation, they add up. The commonest
+    alone is often a short word that goes with all of them.
+    """
+    total, least = sum(counts.values()), _RIVAL_SHARE * max(counts.values())
+    rivals = {word: count / total for word, count in counts.items() if count >= least}
+    if len(rivals) == 1:
+        return next(iter(rivals))
+    runs = [(runs_in(word), share) for word, share in rivals.items()]
+    gains = [sum(x * len(own & other) for other, x in runs) - _COST * len(own) for own, _ in runs]
+    return list(rivals)[gains.index(max(gains))]
+
+
+def _runs_in(word: str) -> frozenset[str]:
+    """Of up to six characters, as chrF counts them."""
+    word = f" {word} "
+    return frozenset([word[i : i + n] for n in range(1, 7) for i in range(len(word) - n + 1)])
 
 
 def _phrases(source: _SideOfPair, target: _SideOfPair, links: Links) -> dict[str, str]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import fields
 from functools import cached_property
 from itertools import chain, count
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import torch
@@ -38,7 +38,7 @@ from fairseq_mnmt.training.batch import Batch, Feed, lengths
 from fairseq_mnmt.training.objectives import Objectives
 from fairseq_mnmt.training.remedies import allow_seen_outputs
 from fairseq_mnmt.training.teachers import TextTeacher
-from fairseq_mnmt.training.teaching import OutsideTeaching
+from fairseq_mnmt.training.teaching import OutsideTeaching, Revision
 from fairseq_mnmt.training.workers import ALONE, Workers
 
 logger = logging.getLogger(__name__)
@@ -155,20 +155,22 @@ class MnmtTask(Generating, FairseqTask):
     def mixture(self) -> Mixture:
         options = MixtureOptions(**{x.name: self.cfg[x.name] for x in fields(MixtureOptions)})
         mixture = Mixture(self.store, options, self.last_update)
-        pupils = [x for x in self.objectives.by_name.values() if isinstance(x, OutsideTeaching)]
-        teacher = self._teacher(mixture) if pupils else None
-        for each in pupils:
-            each.ask = cast(TextTeacher, teacher)
+        self._appoint_teachers(mixture)
         self.objectives.supplement(mixture, lenient=self.cfg.preset not in PLAIN)
         return mixture
 
-    def _teacher(self, mixture: Mixture) -> TextTeacher:
-        vocabulary, pairs = mixture.vocabulary, mixture.supervised
-        if not (path := self.cfg.get("teacher")):
-            return TextTeacher.of_dictionary(lambda: self.dictionary, pairs, vocabulary)
-        has_gpu = torch.cuda.is_available() and not self._setting("common.cpu", False)
-        device = f"cuda:{torch.cuda.current_device()}" if has_gpu else "cpu"
-        return TextTeacher.of_model(path, device, languages_of(pairs), vocabulary)
+    def _appoint_teachers(self, mixture: Mixture) -> None:
+        vocabulary, pairs, objectives = mixture.vocabulary, mixture.supervised, self.objectives
+        teacher = own = TextTeacher.of_dictionary(lambda: self.dictionary, pairs, vocabulary)
+        if self.cfg.get("teacher") and (self.cfg["teach_sources"] or self.cfg["teach_targets"]):
+            has_gpu = torch.cuda.is_available() and not self._setting("common.cpu", False)
+            device = f"cuda:{torch.cuda.current_device()}" if has_gpu else "cpu"
+            teacher = TextTeacher.of_model(
+                self.cfg["teacher"], device, languages_of(pairs), vocabulary
+            )
+        for each in objectives.by_name.values():
+            if isinstance(each, OutsideTeaching | Revision):
+                each.ask = own if isinstance(each, Revision) else teacher
 
     @cached_property
     def dictionary(self) -> Dictionary:
@@ -222,7 +224,7 @@ class MnmtTask(Generating, FairseqTask):
             remedies.insert(0, "--lexical-init")
 
     def begin_epoch(self, epoch: int, model: Any) -> None:
-        if self.cfg.with_dictionary:
+        if self.cfg.with_dictionary or self.cfg.get("revise"):
             self.card.dictionary = self.dictionary.to_bytes()
         if model.network.options.restrict_output:
             allow_seen_outputs(model.network, self.mixture, self._train_only or self.card.languages)

@@ -4,6 +4,7 @@ All take and give (sentences, length) ids, closed by EOS and padded on the right
 """
 
 from collections.abc import Callable, Collection, Mapping
+from functools import lru_cache
 from itertools import permutations
 from typing import Protocol
 
@@ -22,6 +23,7 @@ from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.languages import Direction
 from fairseq_mnmt.models.network import Network
 
+_KEPT_LINES = 2**19  # translated, since a small corpus is read many times
 _SWAP_RATE = 0.8  # of a source's pieces
 _LEAST_COUNT = 0.5  # A piece with no link as strong is not swapped.
 
@@ -52,8 +54,12 @@ class TextTeacher:
     def of_dictionary(
         cls, learn: Callable[[], Dictionary], pairs: Collection[Direction], vocabulary: Vocabulary
     ) -> "TextTeacher":
+        @lru_cache(_KEPT_LINES)
+        def translation(line: str, way: Direction) -> str:
+            return learn().translate(line, way)
+
         def translate(lines: list[str], way: Direction) -> list[str]:
-            return [learn().translate(line, way) for line in lines]
+            return [translation(line, way) for line in lines]
 
         return cls(translate, {way for x in pairs for way in (x, x.reverse)}, vocabulary)
 

@@ -29,6 +29,7 @@ from fairseq_mnmt.training.batch import Batch, lengths, read_draw, trimmed
 from fairseq_mnmt.training.objectives import NothingToTeachError, Objective, Objectives
 from fairseq_mnmt.training.teachers import PieceSwapper, Teacher, TextTeacher, own_translation
 
+_LONGEST_DRAFT, _LONGEST_REVISION = 1.15, 1.4  # each against the other
 _MOST_POOLED = 1000  # updates
 _PASSES_AT_ONCE = 4  # Decoding keeps no activations, so it has room for more tokens than training.
 
@@ -91,15 +92,18 @@ class Teaching(Objective, ABC):
         made = own_translation(network, *job) if made is None else made.to(job.text)
         return self._taught(batch, made, network)
 
-    def _taught(self, batch: Batch, made: Tensor, network: Network | None = None) -> Batch:
-        """With `made` as one side, less the lines whose translation ran away.
+    def _keeps(self, batch: Batch, made: Tensor) -> Tensor:
+        """The lines whose translation did not run away.
 
         A young model often repeats a word without end. Trained on that, it does so ever more often.
         """
-        job = _Job.of(batch)
-        ended = lengths(made) <= job.limits
-        ended[0] |= not ended.any()  # A batch cannot be empty.
-        made, source, target = (trimmed(x[ended]) for x in (made, batch.source, batch.target))
+        return lengths(made) <= _Job.of(batch).limits
+
+    def _taught(self, batch: Batch, made: Tensor, network: Network | None = None) -> Batch:
+        """With `made` as one side."""
+        job, kept = _Job.of(batch), self._keeps(batch, made)
+        kept[0] |= not kept.any()  # A batch cannot be empty.
+        made, source, target = (trimmed(x[kept]) for x in (made, batch.source, batch.target))
         if job.way.target == batch.direction.source:
             # With a mark, their faults bear less on real sources.
             source = F.pad(made, (1, 0), value=BOS) if self.marks else made
@@ -260,7 +264,7 @@ def _from_targets(mixture: Mixture, known: Collection[Direction]) -> list[Lesson
         Lesson(direction, Bitext(text, text), direction.reverse)
         for direction, bitext in mixture.parallel.items()
         if direction.reverse in known
-        and (text := text_of(mixture._store, direction.target, besides=bitext.target))
+        and (text := text_of(mixture.store, direction.target, besides=bitext.target))
     ]
 
 
@@ -300,12 +304,47 @@ class TeachersTargets(OutsideTeaching, name="teacher's target"):
 
     def lessons(self, mixture: Mixture) -> list[Lesson]:
         sources, targets = map(set, zip(*mixture.parallel, strict=True))
-        texts = {code: text_of(mixture._store, code) for code in sources}
+        texts = {code: text_of(mixture.store, code) for code in sources}
         return [
             Lesson(way, Bitext(text, text), way)
             for way in sorted(self.ask.directions)
             if way.target in targets and (text := texts.get(way.source))
         ]
+
+
+@dataclass
+class Revision(Teaching, name="revision"):
+    """Turning the dictionary's draft into the real translation, both in the target language.
+
+    The model then has only to copy a name or a rare word, which it learns in a few hundred updates.
+    """
+
+    share_flag, lacks = "revise", "text"
+    ask = cast(TextTeacher, None)  # The task appoints it.
+    revise: float = _share("that correct the dictionary's draft of a line, for --search revise")
+
+    def lessons(self, mixture: Mixture) -> list[Lesson]:
+        """A line that has no source gets one from the dictionary too."""
+        lessons = [
+            Lesson(Direction(way.target, way.target), bitext, way, corpus=f"from {way.source}")
+            for way, bitext in mixture.parallel.items()
+        ]
+        for code in sorted({way.target for way in mixture.parallel}):
+            text, way = text_of(mixture.store, code), _largest_first(mixture, 1, code)[0]
+            lessons += [Lesson(Direction(code, code), Bitext(text, text), way)] if text else []
+        return lessons
+
+    def prepare(self, batch: Batch) -> Batch:
+        assert batch.lesson
+        if not batch.lesson.corpus:
+            way, text, _ = _Job.of(batch)
+            batch = replace(batch, source=self.ask(text, way.reverse, batch.random))
+        return super().prepare(batch)
+
+    def _keeps(self, batch: Batch, made: Tensor) -> Tensor:
+        """From loose translations it would learn to leave things out, and to invent."""
+        draft, real = lengths(made), lengths(batch.target)
+        return (draft <= _LONGEST_DRAFT * real + 1) & (real <= _LONGEST_REVISION * draft + 2)
 
 
 # Making the model's own translations ahead

@@ -1,12 +1,13 @@
 """How best to translate each direction, which a model remembers in a small file beside it."""
 
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from itertools import pairwise
 from pathlib import Path
 
+from fairseq_mnmt.decoding.options import AUTO
 from fairseq_mnmt.errors import MnmtError, reporting_os_errors
 from fairseq_mnmt.languages import Direction, through
 from fairseq_mnmt.stored import read_json, write_json
@@ -74,6 +75,14 @@ class Recommendation:
             f"{self.copying:.1f} for copying the source and "
             f"{next(iter(self.ways.values())).other_line:.1f} for another line's output."
         )
+
+    def way_of(self, pivots: Sequence[str], search: str) -> Advice | None:
+        """The way that these flags take, unless the evaluation tried no such way."""
+        if search == Advice.DICTIONARY:
+            return Advice.DICTIONARY
+        if search != AUTO or (pivots and list(pivots) != self.pivots):
+            return None
+        return Advice.HUB if pivots else Advice.DIRECT
 
     def warning(self, taken: Advice = Advice.DIRECT) -> str | None:
         """For one who takes a way that failed."""

@@ -51,8 +51,8 @@ def try_way(scorer: Scorer, outputs: Sequence[str], language: LanguageReport) ->
     # The identifier may be weak in this language, so the references set the scale.
     right, human = language.right_language, language.references
     faults = {
-        "no real gain on copying the source": chrf.value < copying + LEAST_LEAD,
-        "no real gain on that for another line": chrf.value < other_line + LEAST_LEAD,
+        "not clearly better than a copy of the source": chrf.value < copying + LEAST_LEAD,
+        "not clearly better than that for another line": chrf.value < other_line + LEAST_LEAD,
         "mostly in a wrong language": right is not None
         and 2 * right < (100 if human is None else human),
     }

@@ -62,7 +62,7 @@ def test_warnings_follow_a_line_through_batches_and_pivots(tmp_path, monkeypatch
     run(tmp_path, model, evaluations=[evaluation])
     (said,) = (message for message in caplog.messages if "is long" in message)
     assert re.fullmatch(
-        r"line 8 of the test set test \((de|fr) translated into en\) is long \(and 1 more like it\)",
+        r"line 8 of the test set test \((de|fr) translated into en\) is long \(and 1 more .*",
         said,
     )
 

@@ -14,6 +14,7 @@ from fairseq_mnmt.corpus.text import excerpt, is_pipe, plain_name, read_bytes
 from fairseq_mnmt.decoding.documents import DOCX, FORMATS, LARGEST, TEXT, Document, format_of
 from fairseq_mnmt.decoding.documents.lines import STANDARD_INPUT, for_each_chunk_of
 from fairseq_mnmt.decoding.options import TranslateOptions
+from fairseq_mnmt.decoding.recommendations import Advice
 from fairseq_mnmt.errors import MnmtError, reporting_os_errors
 from fairseq_mnmt.files import locked, replacing_file
 from fairseq_mnmt.flags import Paths, Prefix, as_names, flag
@@ -107,9 +108,22 @@ class _Way:
         self._way: dict[str, Any] = {x: getattr(options, x) for x in ("source", "target", "pivot")}
         reading = {"encoding": options.encoding, "columns": parse_columns(options.columns)}
         self._translate = translator.pipeline(options, True, **reading)
-        first, *later = translator.route(**self._way).hops
-        if later and not options.pivot:
-            logger.info("no direct model, so translating through %s", first.target)
+        self._advise()
+
+    def _advise(self) -> None:
+        """Say which way the text will go, and what an evaluation found of that way."""
+        route, options = self._translator.route(**self._way), self._options
+        if route.pivots and not options.pivot:
+            logger.info("no direct model, so translating through %s", ", ".join(route.pivots))
+        if not (found := self._translator.recommendations.get(route.direction)):
+            return
+        taken = found.way_of(
+            route.pivots if options.pivot else [], getattr(options, "search", "auto")
+        )
+        if taken and (warning := found.warning(taken)):
+            logger.warning(f"warning: {warning}")
+        elif taken is Advice.DIRECT and found.flags:
+            logger.info(f"{route.direction} scored higher with {found.flags}. {found.evidence}")
 
     def lines(self, paths: Sequence[Path], sink: BinaryIO) -> None:
         def answer(lines: list[str], first_line: int) -> None:

@@ -24,7 +24,7 @@ from fairseq_mnmt.decoding.text.literals import find_literals
 from fairseq_mnmt.decoding.text.masking import with_terms
 from fairseq_mnmt.decoding.text.words import in_capitals, is_stop, is_unspaced
 from fairseq_mnmt.errors import MnmtError, listed
-from fairseq_mnmt.languages import Direction
+from fairseq_mnmt.languages import Direction, shortest_routes
 
 logger = logging.getLogger(__name__)
 
@@ -64,19 +64,7 @@ class Dictionary:
 
     @cached_property
     def routes(self) -> dict[Direction, list[Direction]]:
-        """The fewest hops between two languages, through those that most pairs have."""
-        hops = list(map(Direction.parse, self.entries))
-        pairs = Counter(hop.source for hop in hops)
-        onward = defaultdict(list)
-        for hop in sorted(hops, key=lambda hop: (-pairs[hop.target], hop)):
-            onward[hop.source].append(hop)
-        routes: dict[Direction, list[Direction]] = {Direction(x, x): [] for x in pairs}
-        for known in (waiting := list(routes)):
-            for hop in onward[known.target]:
-                if (longer := Direction(known.source, hop.target)) not in routes:
-                    routes[longer] = [*routes[known], hop]
-                    waiting.append(longer)
-        return routes
+        return shortest_routes(list(map(Direction.parse, self.entries)))
 
     def translate(self, text: str, direction: Direction) -> str:
         opening = text[:1] * text[:1].islower()  # A noun on the way may start with a capital.

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fairseq_mnmt.checkpoints.save_dir import checkpoints_in
-from fairseq_mnmt.decoding.confidence import loops, rate
+from fairseq_mnmt.decoding.confidence import Chain, Rating, loops, rate
 from fairseq_mnmt.decoding.dictionary_model import DictionaryModel, is_dictionary
 from fairseq_mnmt.decoding.documents.files import FileOptions, translate_files
 from fairseq_mnmt.decoding.engine import Engine
@@ -198,7 +198,11 @@ class Translator:
             if len(way) != len(route.pivots) and getattr(each, "pieces", ()):
                 raise MnmtError("Give the `pivot` that the translations were made with.")
             chains.append((line, *(way or [line] * len(route.pivots)), text))  # if it was copied
-        return [each.confidence for each in rate(route, chains)]
+        return [each.confidence for each in self.rate(route, chains)]
+
+    def rate(self, route: Route, lines: Sequence[Chain]) -> list[Rating]:
+        """For lines whose text is known in every language of the route."""
+        return rate(route, lines)
 
 
 def warn_of_faults(number: int, line: str, translation: Translation) -> None:

@@ -23,7 +23,8 @@ from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.evaluation.destdir import CACHE, OUTPUTS, Destdir, output_path
 from fairseq_mnmt.evaluation.options import STRAIGHT, EvaluateOptions
 from fairseq_mnmt.evaluation.plan import Plan
-from fairseq_mnmt.evaluation.results import SystemFacts, route_name
+from fairseq_mnmt.evaluation.results import Route, SystemFacts, route_name
+from fairseq_mnmt.evaluation.review import Ratings, rows_to_rate
 from fairseq_mnmt.evaluation.suites import RouteTest
 from fairseq_mnmt.evaluation.systems import ModelLoader, OutputFiles, Run
 from fairseq_mnmt.flags import to_keywords
@@ -50,6 +51,7 @@ class Outputs:
     files: OutputFiles
     encoding: str | None = None
     dictionary: Mapping[Direction, Path] = field(default_factory=dict)  # its files in the cache
+    ratings: Mapping[tuple[str, Route], Ratings] = field(default_factory=dict)  # by suite and route
 
     def by_dictionary(self, test: RouteTest) -> list[str] | None:
         """What the model's dictionary makes of the sources."""
@@ -85,9 +87,9 @@ def decode(plan: Plan, models: ModelLoader, destdir: Destdir) -> list[Outputs]:
                     f"{other.path} and {facts.path} are both runs of '{facts.name}', but have "
                     "the same weights. Give each run once."
                 )
-        files = _translate(replace(run, facts=facts), models.open(facts.path), options, destdir)
+        outputs = _translate(replace(run, facts=facts), models.open(facts.path), options, destdir)
         dictionary = _look_up(run, models.open(facts.path), options)
-        done[facts.label] = Outputs(facts, run.tests, files, dictionary=dictionary)
+        done[facts.label] = replace(outputs, dictionary=dictionary)
     models.close()
     for language, lines in plan.ted.segments.items() if plan.ted else ():
         destdir.write_lines(destdir.root / f"ted.{language}", lines)  # for other systems
@@ -168,7 +170,7 @@ class _Journey:
 
 def _translate(
     run: Run, translator: Translator, options: EvaluateOptions, destdir: Destdir
-) -> OutputFiles:
+) -> Outputs:
     label, folder = run.facts.label, destdir.root / OUTPUTS / run.facts.label
     warnings, keywords = _Warnings(), {"raw": not options.real_text, **_search(options)}
 
@@ -178,7 +180,16 @@ def _translate(
         with warnings.held_for(lines):
             return [best.text for (best,) in translator.pipeline(asked, warn=False)(lines, 1)]
 
+    def rate(lines: Sequence[str], direction: Direction) -> Iterable[str]:
+        """To the cache, a line's texts and their rating are each a string."""
+        found = translator.rate(translator.route(*direction), list(map(json.loads, lines)))
+        return map(json.dumps, found)
+
     key = json.dumps(run.facts.decoding, sort_keys=True)
+    rated, ratings = _Cache(options, f"confidence {key}", rate), {}
+    # A system's first run stands for its others.
+    direct = {(x.suite, x.route) for x in run.tests if x.evaluation in STRAIGHT and not x.route[2:]}
+    to_rate = direct if run.facts.run in (None, 1) else set()
     cache, files = _Cache(options, key, translate), OutputFiles()
     journeys = [_Journey(test, run.own_codes, translator) for test in _longest(run.tests)]
     total = sum(each.test.size * len(each.hops) for each in journeys)
@@ -191,10 +202,16 @@ def _translate(
             for is_pivot in (False, True) if len(route) > 2 else (False,):
                 path = files[suite, route, is_pivot] = output_path(folder / suite, route, is_pivot)
                 destdir.write_lines(path, done.texts[done.hops_to_pivot if is_pivot else -1])
+            if (suite, route) in to_rate:
+                rows = rows_to_rate(done.test.size, len(to_rate))
+                lines = [json.dumps([texts[row] for texts in done.texts]) for row in rows]
+                known = rated.translate(lines, Direction(*map(run.own_codes.__getitem__, route)))
+                found = [json.loads(known[line]) for line in lines]
+                ratings[suite, route] = dict(zip(rows, found, strict=True))
             done.texts.clear()
     warnings.report()
     logger.info(f"{label}: decoded {cache.decoded:,}; the rest were cached or repeated")
-    return files
+    return Outputs(run.facts, run.tests, files, ratings=ratings)
 
 
 def _look_up(run: Run, translator: Translator, options: EvaluateOptions) -> dict[Direction, Path]:

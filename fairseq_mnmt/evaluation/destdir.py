@@ -16,6 +16,7 @@ from fairseq_mnmt.stored import checksum
 logger = logging.getLogger(__name__)
 
 PAGE, RESULTS, TABLES, LINES, OUTPUTS = "index.html", "results.json", "tables", "lines", "outputs"
+REVIEW = "review.csv"
 CACHE, RECORD, SET_ASIDE = "kept", ".written", "set-aside"
 
 

@@ -13,6 +13,7 @@ from fairseq_mnmt.decoding.recommendations import Recommendation
 from fairseq_mnmt.evaluation.floors import Floors
 from fairseq_mnmt.evaluation.language_check import LanguageReport
 from fairseq_mnmt.evaluation.options import Evaluation
+from fairseq_mnmt.evaluation.review import ConfidenceCheck
 from fairseq_mnmt.evaluation.significance import Estimate
 from fairseq_mnmt.languages import Direction, language_name, standard_code, through
 from fairseq_mnmt.stored import read_json, to_stored
@@ -95,6 +96,7 @@ class Cell:
     pivot_language: LanguageReport | None
     suite: str = ""  # The name that the user gave its test text.
     floors: Floors | None = None  # Only where a direction is scored against its own references.
+    confidence: ConfidenceCheck | None = None  # Of a model's first run, where it goes directly.
 
     @property
     def direction(self) -> Direction:

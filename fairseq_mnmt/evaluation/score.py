@@ -42,6 +42,7 @@ from fairseq_mnmt.evaluation.results import (
     measured_hop,
     route_name,
 )
+from fairseq_mnmt.evaluation.review import ConfidenceCheck, check_confidence
 from fairseq_mnmt.evaluation.significance import (
     RunsByMetric,
     Sampled,
@@ -69,6 +70,7 @@ class RunScores(NamedTuple):
     floors: Floors | None = None
     trials: Mapping[Advice, Trial] = {}  # Of a model: this way, and perhaps its dictionary.
     unlike: int = 0  # lines whose Unicode form is not the reference's
+    confidence: ConfidenceCheck | None = None
 
 
 class Scored(NamedTuple):
@@ -245,9 +247,10 @@ def _score_test(
             pooled = scorer.totals(global_bleu.statistics(lines.outputs))
         else:
             pooled = totals.get(Bleu.name) or scorer.totals(Bleu().count(lines))
-        floors, trials = None, {}
+        floors, trials, sure = None, {}, None
         if test.evaluation in STRAIGHT:
             floors = scorer.floors(text, looked_up := run.by_dictionary(test))
+            sure = check_confidence(run.ratings.get((test.suite, test.route), {}), scorer, text)
             if run.facts.arch:
                 is_direct = len(test.route) == 2
                 way = Advice.DIRECT if is_direct else Advice.HUB
@@ -256,7 +259,7 @@ def _score_test(
                     language, *_ = _check_languages(plan, test, check, None, looked_up)
                     trials[Advice.DICTIONARY] = try_way(scorer, looked_up, language)
         unlike = count_unlike(lines.outputs, scorer.references)
-        yield RunScores(run, *checked, scores, line_scores, pooled, floors, trials, unlike)
+        yield RunScores(run, *checked, scores, line_scores, pooled, floors, trials, unlike, sure)
 
 
 def _check_languages(
@@ -296,6 +299,7 @@ def _cells(test: RouteTest, runs: Sequence[RunScores]) -> list[Scored]:
             pivot_language=mean_report(pivots) if pivots else None,
             suite=test.suite,
             floors=mean_floors([run.floors for run in own]),
+            confidence=own[0].confidence,
         )
         scored.append(Scored(cell, test, own))
         earlier[name] = scores

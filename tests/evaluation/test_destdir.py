@@ -39,6 +39,7 @@ def destdir(request, first_run, tmp_path):
     if request.param != "with a record":
         (folder / ".written").unlink()
         shutil.rmtree(folder / "lines")
+        (folder / "review.csv").unlink()
     return folder
 
 

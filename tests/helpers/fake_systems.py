@@ -113,6 +113,9 @@ class FakeModel:
             return list(lines)
         return [self._translate(line, standard_code(direction.target)) for line in lines]
 
+    def rate(self, *texts):
+        return 0.5, None
+
     def _translate(self, line, target):
         row = self._rows[line]
         chance = random.Random(f"{self.name} {line} {target}")
@@ -140,6 +143,9 @@ class FakeTranslator:
         if self._fake.is_pairwise and "en" not in (source, target):
             return SimpleNamespace(hops=[Direction(source, "en"), Direction("en", target)])
         return SimpleNamespace(hops=[Direction(source, target)])
+
+    def rate(self, route, lines):
+        return [self._fake.rate(*line) for line in lines]
 
     def pipeline(self, options, warn):
         def translate(lines, first_line):

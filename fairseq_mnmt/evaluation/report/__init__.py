@@ -17,14 +17,21 @@ from fairseq_mnmt.evaluation.destdir import (
     PAGE,
     RECORD,
     RESULTS,
+    REVIEW,
     TABLES,
     Destdir,
     output_path,
 )
-from fairseq_mnmt.evaluation.report.formats import table_files
+from fairseq_mnmt.evaluation.report.formats import (
+    Entry,
+    Number,
+    Table,
+    comma_separated,
+    table_files,
+)
 from fairseq_mnmt.evaluation.report.page import line_file, render_page
 from fairseq_mnmt.evaluation.report.tables import all_tables
-from fairseq_mnmt.evaluation.results import Results
+from fairseq_mnmt.evaluation.results import Results, route_name
 from fairseq_mnmt.evaluation.score import RunScores, Scored
 from fairseq_mnmt.evaluation.suites import RouteTest
 
@@ -66,10 +73,26 @@ def write_report(results: Results, scored: Sequence[Scored], destdir: Destdir) -
     destdir.clear(root / TABLES)
     for path, content in table_files(tables, root / TABLES).items():
         destdir.write(path, content)
+    destdir.write(root / REVIEW, comma_separated(_review(scored)).encode("utf-8-sig"))
     destdir.clear(root / LINES)
     for name, content in _line_files(scored):
         destdir.write(root / name, content)
     destdir.write(root / PAGE, render_page(results, tables).encode())
+
+
+def _review(scored: Sequence[Scored]) -> Table:
+    """Each direction's least sure lines. It is for people, so a spreadsheet must see its UTF-8."""
+    headers = "system", "test set", "direction", "line", "confidence", "source", "output"
+    rows: list[list[Entry]] = []
+    for cell, test, runs in scored:
+        if cell.confidence:
+            start = cell.system, cell.suite or Path(cell.test_set).name, route_name(cell.route)
+            sources, outputs = test.sources, runs[0].outputs.hypotheses(test)
+            rows += [
+                [*start, Number(n, 0), Number(figure, 3), sources[n - 1], outputs[n - 1]]
+                for n, figure in cell.confidence.review
+            ]
+    return Table("Lines to review", headers, rows)
 
 
 def _line_files(scored: Sequence[Scored]) -> Iterator[tuple[str, bytes]]:

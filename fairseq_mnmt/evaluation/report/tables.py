@@ -3,8 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from statistics import fmean
 
 from fairseq_mnmt.decoding.recommendations import Advice
+from fairseq_mnmt.evaluation.destdir import REVIEW
 from fairseq_mnmt.evaluation.floors import CHRF, FLOORS, Floors
 from fairseq_mnmt.evaluation.language_check import PASS_MARK, LanguageReport, format_off_target
 from fairseq_mnmt.evaluation.options import Evaluation
@@ -60,6 +62,7 @@ def _of_suite(results: Results) -> Iterator[tuple[str, Table]]:
     yield "global", global_table(results)
     yield "global-bleu", global_bleu_table(results)
     yield "language-check", language_table(results)
+    yield "confidence", confidence_table(results)
     yield "comparisons", comparison_table(results)
     yield f"against-{results.hub_slug}", pivot_table(results)
     yield "directions", direction_table(results)
@@ -230,6 +233,32 @@ def language_table(results: Results) -> Table:
         "cannot tell the language. Checks count supervised directions as well."
     )
     return Table.of_records("Language check", records, note)
+
+
+def mean_agreement(results: Results, system: str) -> tuple[int, float | None, float | None]:
+    """How many directions have a correlation, and its mean for confidence and for probability."""
+    checks = [x.confidence for x in results.cells if x.system == system and x.confidence]
+    ours = [x.spearman for x in checks if x.spearman is not None]
+    theirs = [x.probability for x in checks if x.probability is not None]
+    return len(ours), fmean(ours) if ours else None, fmean(theirs) if theirs else None
+
+
+def confidence_table(results: Results) -> Table:
+    rows: list[list[Entry]] = []
+    for name in results.run_counts:
+        count, *means = mean_agreement(results, name)
+        rows += [[name, "mean", None, *(number(x, 2) for x in means), None]] * bool(count)
+        for cell in results.cells:
+            if cell.system == name and (check := cell.confidence):
+                figures = [number(x, 2) for x in (check.spearman, check.probability)]
+                first = ", ".join(str(line) for line, _ in check.review[:5])
+                rows.append([name, route_name(cell.route), Number(check.lines, 0), *figures, first])
+    headers = "system", "direction", "lines rated", "Spearman", "probability alone", "review first"
+    note = (
+        "Spearman's correlation of confidence with sentence chrF, beside that of the model's "
+        f"probability alone. {REVIEW} has the text of the least sure lines."
+    )
+    return Table("Confidence", headers, rows, note)
 
 
 def left_out(results: Results, *systems: str) -> str | None:

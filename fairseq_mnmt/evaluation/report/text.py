@@ -8,6 +8,7 @@ from itertools import zip_longest
 from rich.cells import cell_len, set_cell_size
 
 from fairseq_mnmt.decoding.recommendations import Advice
+from fairseq_mnmt.evaluation.destdir import REVIEW
 from fairseq_mnmt.evaluation.floors import CHRF, OVERLONG
 from fairseq_mnmt.evaluation.options import Evaluation
 from fairseq_mnmt.evaluation.report.formats import Number, Record, Table, number, one_line, plain
@@ -19,6 +20,7 @@ from fairseq_mnmt.evaluation.report.tables import (
     global_bleu_table,
     has_arrow,
     left_out,
+    mean_agreement,
     paper_table,
 )
 from fairseq_mnmt.evaluation.results import GLOBAL_BLEU, MetricFacts, Results, SystemFacts
@@ -34,7 +36,7 @@ def findings(results: Results) -> list[str]:
     return [
         f"{name or UNNAMED}, {text}" if name or len(suites) > 1 else text[0].upper() + text[1:]
         for name, part in suites.items()
-        for text in (*_leads(part), *_pivots(part), *_floors(part), *_advice(part))
+        for text in (*_leads(part), *_pivots(part), *_floors(part), *_advice(part), *_trust(part))
     ]
 
 
@@ -92,6 +94,17 @@ def _advice(results: Results) -> Iterator[str]:
         words = Counter(x.recommendation.words for x in results.recommendations if x.system == name)
         counts = ", ".join(f"{each} ({count:,})" for each, count in words.most_common())
         yield f"recommended for the {words.total():,} directions of {name}: {counts}."
+
+
+def _trust(results: Results) -> Iterator[str]:
+    for name in results.run_counts:
+        count, ours, theirs = mean_agreement(results, name)
+        if count:
+            beside = "" if theirs is None else f" ({theirs:.2f} for its probability alone)"
+            yield (
+                f"confidence: over {count:,} directions, {name} has a mean Spearman correlation of "
+                f"{ours:.2f} with sentence chrF{beside}. {REVIEW} lists the lines to review first."
+            )
 
 
 def _verdict(p_value: float, results: Results, *systems: str) -> str:

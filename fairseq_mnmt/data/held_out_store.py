@@ -28,7 +28,11 @@ class HeldOutStore(Store):
         pairs = self._joined
         counts = Counter(code for pair in pairs for code in pair)
         sets = []
-        for pair, table in pairs.items():
+        for table in self.tables:
+            # A machine may have made a corpus that has settings of its own.
+            if table.split != "train" or (table.use and table.use.name):
+                continue
+            pair = tuple(table.columns)
             given = self.bitext("valid", Direction(*pair))
             count = min(lines, len(table.columns[pair[0]]) // ONE_IN)
             if count and not (given and len(given.source)):

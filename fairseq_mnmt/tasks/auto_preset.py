@@ -3,6 +3,7 @@
 import logging
 import os
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import fields
@@ -13,11 +14,12 @@ import torch
 
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.corpus.yaml_nodes import TRUTH
+from fairseq_mnmt.data.held_out_store import ONE_IN
 from fairseq_mnmt.data.mixture import Mixture, MixtureOptions
 from fairseq_mnmt.data.store import IdColumn, Store
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.flags import spell
-from fairseq_mnmt.languages import languages_of
+from fairseq_mnmt.languages import Direction, languages_of
 from fairseq_mnmt.models.options import ModelOptions, Size
 from fairseq_mnmt.tasks import flag_checks, launch
 from fairseq_mnmt.tasks.catalogue import LATEST, NO_DATA, Catalogue, typed_in
@@ -99,9 +101,12 @@ def _facts(
     store: Store, typed: Mapping[str, Any], general: Namespace, workers: int, start: Start | None
 ) -> Facts:
     options = {x.name: typed[x.name] for x in fields(MixtureOptions) if x.name in typed}
-    parallel = Mixture(store, MixtureOptions(**options), 0).parallel
+    mixture = Mixture(store, MixtureOptions(**options), 0)
+    parallel, lessons = mixture.parallel, mixture.lessons
     languages = languages_of(parallel)
-    texts = [bitext.target for bitext in parallel.values()]
+    texts, lines = [lesson.bitext.target for lesson in lessons], Counter[Direction]()
+    for lesson in lessons:
+        lines[lesson.direction] += len(lesson.bitext.target)
     monolingual = [text for code in store.languages for text in store.columns("mono", code)]
     targets = ([d.target for d in parallel if d.source == pivot] for pivot in languages)
     led_to = {(one, other) for each in targets for one in each for other in each if one != other}
@@ -109,16 +114,17 @@ def _facts(
     return Facts(
         lines=sum(map(len, texts)),
         tokens=_tokens(texts),
-        largest=max(map(len, texts)),
+        largest=max(lines.values()),
         monolingual_lines=sum(map(len, monolingual)),
         monolingual_tokens=_tokens(monolingual),
         languages=len(languages),
-        directions=len(parallel),
+        directions=len(lines),
         zero_shot=len(led_to - parallel.keys()),
         is_weighted=bool(store.weights),
         has_validation=any(
             x and len(x.source) for x in (store.bitext("valid", d) for d in parallel)
         ),
+        can_hold_out=any(not x.corpus and len(x.bitext.target) >= ONE_IN for x in lessons),
         vocabulary=len(store.vocabulary.shared),
         is_gpu=device.type == "cuda",
         has_bfloat16=typed.get("precision") != "float32" and hardware.has_bfloat16(device),

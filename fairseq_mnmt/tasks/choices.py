@@ -26,6 +26,7 @@ class Facts:
     zero_shot: int = 0  # other directions, which a pivot leads to
     is_weighted: bool = False  # The data has sampling weights.
     has_validation: bool = True
+    can_hold_out: bool = True  # Corpora with settings of their own give no lines.
     vocabulary: int = 8000
 
     is_gpu: bool = False
@@ -283,7 +284,7 @@ def _validation(run: _Run) -> None:
     validates, most = not typed.get("disable_validation"), 1000
     if validates and not facts.has_validation and typed.get("valid_subset", "valid") == "valid":
         reason = "the data has no validation set"
-        if facts.largest >= ONE_IN and typed.get("hold_out") != 0:
+        if facts.largest >= ONE_IN and facts.can_hold_out and typed.get("hold_out") != 0:
             share = f"{reason}; a pair gives at most one line in {ONE_IN}"
             most = max(run.pick("hold_out", HELD_OUT, share), 1)
         elif not run.count("patience"):

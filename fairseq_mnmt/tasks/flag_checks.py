@@ -18,8 +18,8 @@ from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 
 from fairseq_mnmt.checkpoints.checkpoint import CRITERION, Checkpoint
 from fairseq_mnmt.checkpoints.save_dir import checkpoint_of
-from fairseq_mnmt.data.mixture import Mixture, MixtureOptions
-from fairseq_mnmt.data.store import Store
+from fairseq_mnmt.data.mixture import PARALLEL, Mixture, MixtureOptions
+from fairseq_mnmt.data.store import TAGGED, Store
 from fairseq_mnmt.errors import MnmtError, listed
 from fairseq_mnmt.flags import check_limits, spell, warn_ignored
 from fairseq_mnmt.models.schemes import SCHEMES
@@ -310,7 +310,7 @@ def report_for_data(cfg: Any, store: Store, mixture: Mixture, is_fresh: bool) ->
     sampling = ("sampling_policy", "sampling_temperature")
     chosen = [name for name in sampling if cfg[name] != getattr(MixtureOptions, name)]
     has_weights = cfg.sampling_weights or (store.weights and not cfg.sampling_policy)
-    if len(mixture.supervised) == 1:
+    if len({x.direction for x in mixture.lessons if x.kind in (PARALLEL, TAGGED)}) == 1:
         warn_ignored(chosen, "one direction is trained")
     elif has_weights or cfg.sampling_policy not in (None, "temperature"):
         warn_ignored({*chosen} & {"sampling_temperature"}, "needs --sampling-policy temperature")

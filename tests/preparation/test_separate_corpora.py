@@ -6,9 +6,12 @@ from pathlib import Path
 import pytest
 from corpus_files import as_lines
 from mixtures import mixture_of
+from models_for_tests import shape, train
 
 from fairseq_mnmt import MnmtError, prepare
+from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.cli.main import main
+from fairseq_mnmt.data.held_out_store import HeldOutStore
 from fairseq_mnmt.data.store import Store
 from fairseq_mnmt.data.stream import BatchLimits, BatchStream
 from fairseq_mnmt.data.vocabulary import BOS
@@ -146,6 +149,27 @@ def test_sets_never_come_from_it_and_it_is_cleaned_of_them():
     dropped = list(map(json.loads, Path("data/dropped/en-de.jsonl").read_text().splitlines()))
     assert sorted(x["reason"] for x in dropped) == ["empty", *["overlap"] * 6]
     assert all("made.en" in x["corpus"] for x in dropped)
+
+
+def test_training_holds_out_none_of_it_either():
+    prepared(
+        "en-de: [real, {path: made, direction: en-de}]", "en-fr: [{path: made, direction: en-fr}]"
+    )
+    store = HeldOutStore("data", 200)
+    assert [x.split()[0] for x in text(store, store.bitext("valid", EN_DE).source)] == ["real"] * 2
+    assert not store.columns("valid", "fr")
+    assert len(store.bitext("train", EN_DE).source) == 38 + 120
+
+
+@pytest.mark.slow
+def test_a_run_with_no_flags_takes_a_list_with_no_plain_text():
+    prepared(f"en-de: [{{path: real, weight: 1}}, {{path: own, weight: 1}}, {BACK}]")
+    flags = [*shape(16), "--max-update", 2, "--max-tokens", 64, "--update-freq", 12]
+    flags += ["--preset", "auto"]
+    card = Checkpoint.load(train("data", "run", "--arch", "mnmt_emb", *flags)).card
+    assert {"de-en real", "de-en own", "en-de tagged made"} <= {
+        x.name for x in card.budget if x.seen
+    }
 
 
 def test_what_does_nothing_is_named(caplog):

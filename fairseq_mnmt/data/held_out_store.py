@@ -41,7 +41,7 @@ class HeldOutStore(Store):
 
         held = {code: [x.columns[code] for x in sets if code in x.columns] for code in counts}
         tables = [_without(table, held) for table in self.tables]
-        text = repr([list(side) for table in sets for side in table.columns.values()])
+        text = repr([_lines(side) for table in sets for side in table.columns.values()])
         for index, table in enumerate(tables):
             if table is not self.tables[index]:
                 self._table_checksums[index] = checksum([self.table_checksum(index), text])
@@ -71,10 +71,15 @@ def _without(table: StoredTable, held: dict[str, list[IdColumn]]) -> StoredTable
     is_kept = np.ones(min(map(len, table.columns.values())), bool)
     for code, text in table.columns.items():
         if sides := held.get(code):
-            sentences = {tuple(line) for side in sides for line in side}
+            sentences = {line for side in sides for line in _lines(side)}
             is_like = np.isin(_hashes(text), np.concatenate(list(map(_hashes, sides))))
-            is_kept[[n for n in np.flatnonzero(is_like) if tuple(text[n]) in sentences]] = False
+            for line in np.flatnonzero(is_like).tolist():
+                is_kept[line] &= tuple(text[line]) not in sentences
     return table if is_kept.all() else _only(table, np.flatnonzero(is_kept))
+
+
+def _lines(text: IdColumn) -> list[tuple[int, ...]]:
+    return [tuple(text[line]) for line in range(len(text))]
 
 
 def _only(table: StoredTable, lines: np.ndarray) -> StoredTable:

@@ -23,7 +23,7 @@ from fairseq_mnmt.languages import Direction, languages_of
 from fairseq_mnmt.models.options import ModelOptions, Size
 from fairseq_mnmt.tasks import flag_checks, launch
 from fairseq_mnmt.tasks.catalogue import LATEST, NO_DATA, Catalogue, typed_in
-from fairseq_mnmt.tasks.choices import Facts, choose
+from fairseq_mnmt.tasks.choices import SHARES, Facts, choose
 from fairseq_mnmt.tasks.config import AUTO
 from fairseq_mnmt.tasks.config_file import positionals, prepend
 from fairseq_mnmt.tasks.resuming import Start
@@ -85,8 +85,8 @@ def _values(words: list[str], flags: Catalogue) -> dict[str, Any]:
             values[flag.name] = option not in joined or TRUTH.get(str(text).lower(), True)
         elif flag:
             kind = int if flag.name in _WHOLE_NUMBERS else flag.action.type
-            with suppress(TypeError, ValueError):  # The parser will name it.
-                values[flag.name] = kind(text) if kind in (int, float) else text or ""
+            with suppress(ValueError):  # The parser will name it.
+                values[flag.name] = (kind if kind in (int, float) else str)(text or "")
     return values
 
 
@@ -164,6 +164,8 @@ def _kept(
     values["update_freq"] = max(round(batches / workers), 1)
 
     left_out = {"data"}.union(*(x for x in map(str.split, _GROUPS) if typed.keys() & x))
+    ended = tuple(f"{name}_" for name in SHARES if typed.get(name) == 0)  # with their own flags
+    left_out |= {name for name in values if name.startswith(ended) and name not in SHARES}
     ranks = typed.keys() & {"patience", "keep_best_checkpoints"}
     if ranks and values["best_checkpoint_metric"] == LATEST:
         left_out |= {"best_checkpoint_metric", "maximize_best_checkpoint_metric"}

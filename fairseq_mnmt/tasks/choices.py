@@ -70,10 +70,10 @@ THREAD_SPEED, GPU_SPEED = (55e9, 80e9), (10e12, 60e12)
 GPU_SECONDS = 0.05  # that an update takes, however small it is
 DROPOUT_FROM_EPOCHS = {4: 0.1, 25: 0.2, 60: 0.3}
 VALIDATION_SHARE = 0.04  # of a run's time
-VALIDATION_COST = 2  # of a token, against one that is trained on: it is decoded too
+VALIDATION_COST = 2.5  # of a token, against one that is trained on: it is decoded too
 HELD_OUT = 200  # lines of a pair, at most
-SHARES = ("autoencode", "swap_words", "back_translate", "forward_translate")
-SHARES += ("back_translate_mono", "teach_sources", "teach_targets")
+SHARES = ["autoencode", "swap_words", "back_translate", "forward_translate"]
+SHARES += ["back_translate_mono", "teach_sources", "teach_targets"]
 
 
 def choose(facts: Facts, typed: Mapping[str, Any]) -> list[Choice]:

@@ -102,6 +102,12 @@ def test_a_run_that_goes_on_is_not_chosen_for_again(chosen, parse):
     assert parse(f"--save-dir {chosen[0]} --distributed-world-size 2").update_freq == [1]
 
 
+def test_a_lesson_that_is_ended_on_resuming_takes_its_flags_along(unbroken, parse):
+    resume = f"--save-dir {unbroken('mnmt_attn').folder}"
+    assert parse(resume).autoencode_noise == 0.2
+    assert parse(f"{resume} --autoencode 0").autoencode_noise == 0
+
+
 def test_a_run_of_an_earlier_release_stays_plain(parse, request):
     old = request.config.rootpath / "tests/fixtures/v1/checkpoint.pt"
     args, stored = parse(f"--restore-file {old}"), Checkpoint.load(old).state["cfg"]

@@ -1,3 +1,4 @@
+import gc
 import shutil
 from collections import Counter
 from pathlib import Path
@@ -26,6 +27,10 @@ def pytest_collection_modifyitems(items):
     """Slow files go first, so that the workers end together, on the quick ones."""
     slow = Counter(item.path for item in items if item.get_closest_marker("slow"))
     items.sort(key=lambda item: (-slow[item.path], item.path))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Each full collection would visit all that torch and fairseq have imported.
 
 
 @pytest.fixture(scope="session")

@@ -65,7 +65,8 @@ class Environment:
         shutil.copy(Path(sysconfig.get_path("scripts"), "fairseq-train"), borrowed / "bin")
 
     def install(self, tool, *source):
-        self.call(tool, "install", "--no-deps", "--no-index", "--no-build-isolation", *source)
+        flags = ["--no-deps", "--no-index", "--no-build-isolation"]
+        self.call(tool, "install", *flags, *["--no-compile"] * (tool == "pip"), *source)
 
     def uninstall(self, tool):
         self.call(tool, "uninstall", "fairseq_mnmt", *(["--yes"] if tool == "pip" else []))

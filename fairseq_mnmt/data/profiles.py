@@ -6,7 +6,7 @@ A profile owes nothing to the other languages, so profiles of any origin can be 
 import unicodedata
 import zlib
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -160,6 +160,10 @@ def merged(*stored: bytes | None, languages: Collection[str] | None = None) -> b
     """One stored identifier from several, for all their languages or only for these."""
     profiles = read_profiles(*stored).items()
     return _to_bytes({code: x for code, x in profiles if languages is None or code in languages})
+
+
+def respelled(stored: bytes | None, codes: Mapping[str, str]) -> bytes | None:
+    return _to_bytes({codes.get(code, code): x for code, x in read_profiles(stored).items()})
 
 
 def _to_bytes(profiles: dict[str, Profile]) -> bytes | None:

@@ -122,7 +122,8 @@ class LanguageCheck:
         self.restricted = len(own.languages) > 1 or bool(own.languages and not own.by_langid)
         self._identifier = own if self.restricted else _PapersLangid()
         self.languages = self._identifier.languages
-        self.learned = [code for code in self.languages if code not in self._identifier.by_langid]
+        self.by_langid = sorted(self._identifier.by_langid)
+        self.learned = sorted({*self.languages} - {*self.by_langid})
         self._reference_shares: dict[tuple[str, tuple[str, ...]], float | None] = {}
 
     def run(

@@ -8,9 +8,11 @@ from itertools import permutations, starmap
 
 from fairseq_mnmt.corpus import identifier
 from fairseq_mnmt.corpus.testsets import TestSet
+from fairseq_mnmt.data.profiles import merged
 from fairseq_mnmt.decoding.options import Beam, EngineOptions, LengthPenalty
 from fairseq_mnmt.errors import MnmtError, listed
 from fairseq_mnmt.evaluation.floors import CHRF
+from fairseq_mnmt.evaluation.language_check import LanguageCheck
 from fairseq_mnmt.evaluation.metrics import (
     CheckedMetric,
     check_blanks,
@@ -57,11 +59,18 @@ class Plan:
     runs: list[Run]  # In the user's order, each with its tests.
     languages: list[str]
     notes: dict[str, list[str]]  # For each suite, what a reader must know of its text.
-    human_text: dict[tuple[str, str], list[str]]  # By suite and language, to try langid on.
+    human_text: dict[tuple[str, str], list[str]]  # By suite and language, for the language check.
     ted: TestSet | None
     metrics: list[CheckedMetric]
     pieces: Pieces | None  # For global BLEU, which is otherwise over words.
     encoder: SentenceEncoder | None
+
+    @cached_property
+    def language_check(self) -> LanguageCheck:
+        """One for all systems, with what any of the models has learned, so all are judged alike."""
+        if self.options.unrestricted_langid:
+            return LanguageCheck(None)
+        return LanguageCheck(self.languages, merged(*(run.identifier for run in self.runs)))
 
     @cached_property
     def floor_metrics(self) -> list[CheckedMetric]:
@@ -75,11 +84,12 @@ def make_plan(options: EvaluateOptions, models: ModelLoader) -> Plan:
     prefixes, ted = prefixes_by_suite(options), read_ted_set(options) if options.ted else None
     metrics = choose_metrics(options.metrics, options)
     pieces = Pieces.read(options.spm) if options.spm else None
-    identifier.load_in_background()  # It overlaps with importing torch.
     has_similarity = Evaluation.SIMILARITY in options.wanted
     encoder = SentenceEncoder(options.encoder, options.device) if has_similarity else None
 
     runs = read_runs(options, list(prefixes), models)
+    if options.unrestricted_langid or not any(run.identifier for run in runs):
+        identifier.load_in_background()  # It overlaps with decoding.
     _warn_of_idle_flags(options, runs)
     languages = sorted({code for run in runs for code in run.facts.languages})
     for code in options.languages:

@@ -127,6 +127,8 @@ class Summary:
     checks: int
     failed_checks: int
     checks_without_verdict: int
+    # How many directions `right_language` covers. Older results do not say.
+    directions_checked: int | None = field(default=None, kw_only=True)
     suite: str = ""
     floors: Floors | None = None
 
@@ -172,6 +174,7 @@ class Results:
     test_sets: dict[str, int]  # The segments of each.
     segmentation: str  # What global BLEU was counted on.
     langid_languages: list[str] | None  # None if unrestricted.
+    learned_languages: list[str] = field(default_factory=list, kw_only=True)  # told without langid
     signatures: dict[str, dict[str, str]]  # By target language, then by metric.
     systems: list[SystemFacts]
     summaries: list[Summary]

@@ -83,7 +83,7 @@ class Scored(NamedTuple):
 
 def score(plan: Plan, runs: Sequence[Outputs]) -> tuple[Results, list[Scored]]:
     options, tests = plan.options, [test for run in runs for test in run.tests]
-    check = LanguageCheck(None if options.unrestricted_langid else plan.languages)
+    check = plan.language_check
     scored = _score_routes(plan, runs, check)
     sizes = {x.test_set.name: len(x.test_set.segments[x.route[0]]) for x in tests}
     results = Results(
@@ -91,7 +91,8 @@ def score(plan: Plan, runs: Sequence[Outputs]) -> tuple[Results, list[Scored]]:
         limit=options.limit if options.limit and options.limit < max(sizes.values()) else None,
         test_sets=sizes,
         segmentation=plan.pieces.description if plan.pieces else _OVER_WORDS,
-        langid_languages=check.languages if check.restricted else None,
+        langid_languages=check.by_langid if check.restricted else None,
+        learned_languages=check.learned,
         signatures={
             code: {metric.name: metric.signature(code) for metric in plan.metrics}
             for code in sorted({test.route[-1] for test in tests})
@@ -348,6 +349,7 @@ def _summarise(
                 references=report.references if report else None,
                 copied=report.copied if report else None,
                 off_target=report.off_target if report else {},
+                directions_checked=sum(x.cell.language.right_language is not None for x in covered),
                 checks=verdicts.total(),
                 failed_checks=failed,
                 checks_without_verdict=verdicts.total() - failed - passed,

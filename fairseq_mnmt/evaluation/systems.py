@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
 
+from fairseq_mnmt.data.profiles import respelled
 from fairseq_mnmt.decoding.options import EngineOptions
 from fairseq_mnmt.decoding.translator import Translator, is_model
 from fairseq_mnmt.errors import MnmtError
@@ -39,6 +40,7 @@ class Run:
     own_codes: Mapping[str, str] = field(default_factory=dict)  # For each language of `facts`.
     tests: Sequence[RouteTest] = ()
     recommendations_file: Path | None = None  # Only a model has one.
+    identifier: bytes | None = field(default=None, repr=False)  # as its card stores it
 
     def can_follow(self, suite: str, route: Route) -> bool:
         hops = pairwise(map(self.own_codes.get, route))
@@ -148,6 +150,7 @@ def _read_model(named: SystemFacts, translator: Translator) -> Run:
     segmentation = None if shared.is_pretrained else shared.model
     return Run(
         facts,
+        identifier=card.identifier,
         directions=set(translator.directions),
         segmentation=segmentation,
         recommendations_file=translator.model.recommendations_file,
@@ -207,4 +210,5 @@ def _spelled_as(earlier: Collection[str], run: Run) -> Run:
     supervised = [Direction(*respell(each)) for each in run.facts.supervised]
     facts = replace(run.facts, languages=list(own_codes), supervised=supervised)
     files = {(suite, respell(route), pivot): x for (suite, route, pivot), x in run.files.items()}
-    return replace(run, facts=facts, files=files, own_codes=own_codes)
+    identifier = respelled(run.identifier, matches)
+    return replace(run, facts=facts, files=files, own_codes=own_codes, identifier=identifier)

@@ -4,6 +4,7 @@ from sacrebleu import corpus_bleu, corpus_chrf
 from sentencepiece import SentencePieceProcessor
 
 from fairseq_mnmt import score
+from fairseq_mnmt.data.profiles import learn_identifier
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.evaluation import plan
 from fairseq_mnmt.evaluation.options import Evaluation
@@ -259,3 +260,25 @@ def test_a_bad_segmentation_is_refused(tmp_path, content):
     (tmp_path / "spm").write_bytes(content)
     with pytest.raises(MnmtError, match="not a sentencepiece model"):
         run(tmp_path, FakeModel("a"), spm=tmp_path / "spm")
+
+
+def test_one_models_identifier_judges_every_system(tmp_path):
+    text = {"en": TEXT["en"], "qaa": TEXT["de"], "qab": TEXT["fr"]}
+    for code, lines in text.items():
+        write_lines(tmp_path / f"test.{code}", lines)
+    write_lines(tmp_path / "theirs" / "qaa-qab.txt", text["qaa"])
+    flags = {"testpref": str(tmp_path / "test"), "evaluations": "supervised,zero-shot"}
+    older = FakeModel("a", "en-qaa,en-qab", text=text)
+
+    results, _ = run(tmp_path, older, **flags)
+    assert [each.directions_checked for each in results.summaries] == [2, 0]
+    assert "a: 2 of 6 directions have a language verdict" in format_results(results, 99)
+
+    stored = learn_identifier([("eng", TEXT["en"]), *list(text.items())[1:]])
+    newer = FakeModel("b", "eng-qaa,eng-qab", text=text, identifier=stored)
+    results, _ = run(tmp_path, older, newer, runs={"c": [tmp_path / "theirs"]}, **flags)
+    assert (results.learned_languages, results.langid_languages) == (list(text), [])
+    assert "a: 6 of 6 directions have a language verdict, and 0 failed" in format_results(
+        results, 99
+    )
+    assert cells(results, "zero-shot", "c")["qaa-qab"].language.off_target == {"qaa": 100}

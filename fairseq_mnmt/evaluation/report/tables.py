@@ -174,6 +174,7 @@ def global_table(results: Results) -> Table:
             summary_scores(results), summary.scores
         )
         record["% right language"] = number(summary.right_language)
+        record["directions checked"] = number(summary.directions_checked, 0)
         failed = f"{summary.failed_checks} of {summary.checks}"
         record["failed checks"] = failed if summary.evaluation is Evaluation.ROUND_TRIP else None
         records.append(record | costs[summary.system] | floor_columns(summary.floors))
@@ -224,13 +225,16 @@ def language_table(results: Results) -> Table:
         # Of the two rows for round trips, the unfiltered one shows what went wrong.
         if summary.unfiltered or summary.evaluation is not Evaluation.ROUND_TRIP
     ]
-    codes = results.langid_languages
+    codes, learned = results.langid_languages, results.learned_languages
     scope = f"restricted to {', '.join(codes)}" if codes else "unrestricted"
+    judges = [f"The identifier that was learned for {', '.join(learned)}"] * bool(learned)
+    judges += [f"langid, {scope},"] * (codes != [])
     note = (
-        f"langid, {scope}, must find the "
-        f"language in {PASS_MARK}% of lines. A round trip that fails for any system is struck out "
-        "for all; nothing else is. There is no verdict where human references fail too or langid "
-        "cannot tell the language. Checks count supervised directions as well."
+        f"{', or '.join(judges)} must find the language in {PASS_MARK}% of lines. "
+        + f"Where it misses more references, {PASS_MARK}% of their share will do. " * bool(learned)
+        + "A round trip that fails for any system is struck out for all; nothing else is. There is "
+        "no verdict where human references fail too or the language is unknown. Checks count "
+        "supervised directions as well."
     )
     return Table.of_records("Language check", records, note)
 

@@ -144,12 +144,26 @@ def _suite_blocks(results: Results, width: int) -> Iterator[str]:
     yield _side_by_side([x for x in (_means(results), global_bleu_table(results)) if x.rows], width)
     if tables := [x for x in (_groups(results), _recommended(results)) if x.rows]:
         yield _side_by_side(tables, width)
-    yield "\n".join(
-        f"{one_line(summary.system)}: {summary.failed_checks} of {summary.checks} round trips "
-        f"failed the language check, and {summary.checks_without_verdict} have no verdict."
-        for summary in results.summaries
-        if summary.unfiltered
-    )
+    yield "\n".join(_language_verdicts(results))
+
+
+def _language_verdicts(results: Results) -> Iterator[str]:
+    for system in results.run_counts:
+        own = [summary for summary in results.summaries if summary.system == system]
+        if direct := [
+            x for x in own if x.evaluation in (Evaluation.SUPERVISED, Evaluation.ZERO_SHOT)
+        ]:
+            checks, failed = sum(x.checks for x in direct), sum(x.failed_checks for x in direct)
+            judged = checks - sum(x.checks_without_verdict for x in direct)
+            yield (
+                f"{one_line(system)}: {judged} of {checks} directions have a language verdict, "
+                f"and {failed} failed."
+            )
+        for trips in (summary for summary in own if summary.unfiltered):
+            yield (
+                f"{one_line(system)}: {trips.failed_checks} of {trips.checks} round trips failed "
+                f"the language check, and {trips.checks_without_verdict} have no verdict."
+            )
 
 
 def _filled(matrix: Table, title: str) -> Table:
@@ -219,7 +233,8 @@ def _means(results: Results) -> Table:
             record[name, "±"] = Number(estimate.margin, 2) if estimate and not index else None
             record[name, "SD"] = number(estimate.deviation, 2) if estimate and not index else None
         record["floor"] = number(summary.floors.highest(), 2) if summary.floors else None
-        records.append(record | {"% right language": number(summary.right_language)})
+        record["% right language"] = number(summary.right_language)
+        records.append(record | {"checked": number(summary.directions_checked, 0)})
     return Table.of_records(
         "Means over directions"
         + ", with the highest chrF floor" * any(x.floors for x in results.summaries),

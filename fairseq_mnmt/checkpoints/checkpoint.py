@@ -190,6 +190,8 @@ class Checkpoint:
         parts: list[Any] = [f"{network.arch} {network.options}"]
         for code in network.languages:
             parts += [code, network.vocabulary.of(code).model]
+        if self.card.searches or self.card.dictionary:
+            parts += [repr(self.card.searches), self.card.dictionary or b""]
         weights = (tensor.cpu().numpy() for tensor in network.state_dict().values())
         return ModelSummary(
             card=self.card,

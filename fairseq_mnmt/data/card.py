@@ -59,6 +59,14 @@ class Pretrained:
         return f"{self.name}{revision}, licence {self.licence or 'unknown'}"
 
 
+@dataclass(frozen=True)
+class StoredSearch:
+    """How a direction is translated by default."""
+
+    method: str  # a value of --search
+    length_penalty: float = 1.0
+
+
 @dataclass
 class ModelCard:
     """Stored in every checkpoint, so that decoding needs no training flag and no data folder."""
@@ -80,6 +88,11 @@ class ModelCard:
     # Learned from the training text, like the weights. Each is what its `to_bytes` gives.
     dictionary: bytes | None = field(default=None, repr=False)
     identifier: bytes | None = field(default=None, repr=False)
+    searches: dict[str, StoredSearch] = field(default_factory=dict)  # by direction
+
+    @property
+    def can_revise(self) -> bool:
+        return any(remedy.startswith("--revise ") for remedy in self.remedies)
 
     def direction(self, source: str, target: str) -> Direction:
         """The direction that a user's codes spell, if the model can translate it."""

@@ -1,38 +1,53 @@
 """A language's text on its own: its monolingual text, and its sides of the training pairs."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from fairseq_mnmt.data.phrases import is_word
 from fairseq_mnmt.data.store import IdColumn, Store
+from fairseq_mnmt.data.vocabulary import Segmenter
+from fairseq_mnmt.data.word_alignment import WORD
+from fairseq_mnmt.languages import Direction
 
-# Gathering lines takes time and memory, and a language with so many needs no more.
-_ENOUGH = 500_000
-
-
-def text_of(store: Store, language: str, besides: IdColumn | None = None) -> IdColumn | None:
-    """Each line once, since a hub's sides may be one text, and none that `besides` has."""
-    columns = [*store.columns("mono", language), *store.columns("train", language)]
-    columns = [x for x in columns if len(x) and not (besides and _is_same(x, besides))]
-    if not columns:
-        return None
-    if len(largest := max(columns, key=len)) >= _ENOUGH:
-        return largest
-    seen, starts, ends = set(_keys(besides) if besides else ()), list[int](), list[int]()
-    for column in columns:
-        for key, start, end in zip(_keys(column), column.starts, column.ends, strict=False):
-            if key not in seen and len(starts) < _ENOUGH:
-                seen.add(key)
-                starts.append(start)
-                ends.append(end)
-    # All of a folder's columns lie in one array of ids.
-    return replace(largest, starts=np.array(starts), ends=np.array(ends)) if starts else None
+_MOST_COMPARED, _MOST_GATHERED = 10**6, 2 * 10**7  # lines: the time, and the memory
+_MOST_READ, _TRIED, _ONE_IN = 100_000, 200, 10  # lines, to find the share of new words
 
 
-def _is_same(one: IdColumn, other: IdColumn) -> bool:
-    return one.starts[0] == other.starts[0]
+def text_of(store: Store, language: str) -> IdColumn | None:
+    """Each line once, since the sides of a hub may be one text."""
+    columns = [x for split in ("mono", "train") for x in store.columns(split, language) if len(x)]
+    if len(columns) < 2:
+        return next(iter(columns), None)
+    step = -(-sum(map(len, columns)) // _MOST_GATHERED)
+    starts = np.concatenate([column.starts[::step] for column in columns])
+    ends, ids = np.concatenate([column.ends[::step] for column in columns]), columns[0].ids
+    if len(starts) <= _MOST_COMPARED:  # All of a folder's columns lie in one array of ids.
+        bounds = enumerate(zip(starts.tolist(), ends.tolist(), strict=True))
+        kept = list({ids[start:end].tobytes(): line for line, (start, end) in bounds}.values())
+        starts, ends = starts[kept], ends[kept]
+    return replace(columns[0], starts=starts, ends=ends)
 
 
-def _keys(column: IdColumn) -> list[bytes]:
-    bounds = zip(column.starts[:_ENOUGH].tolist(), column.ends[:_ENOUGH].tolist(), strict=True)
-    return [column.ids[start:end].tobytes() for start, end in bounds]
+def share_of_new_words(store: Store, direction: Direction) -> float:
+    """Of the target's words in the validation set, or else in a few training lines set aside.
+
+    With very many lines it is too small to matter, and is not measured.
+    """
+    train, valid = (store.bitext(split, direction) for split in ("train", "valid"))
+    if not train or len(known := train.target) > _MOST_READ:
+        return 0.0
+    segmenter, read = store.vocabulary.of(direction.target), range(len(known))
+    if valid and len(valid.target):
+        tried, lines = valid.target, range(0, len(valid.target), len(valid.target) // _TRIED + 1)
+    else:
+        tried, lines = known, range(0, len(known), max(len(known) // _TRIED, _ONE_IN))
+    rest = [line for line in read if tried is not known or line not in lines]
+    words = set(WORD.findall(" ".join(set(_text(known, rest, segmenter).split()))))
+    is_new = [x not in words for x in WORD.findall(_text(tried, lines, segmenter)) if is_word(x)]
+    return sum(is_new) / max(len(is_new), 1)
+
+
+def _text(column: IdColumn, lines: Sequence[int], segmenter: Segmenter) -> str:
+    return segmenter.decode(index for line in lines for index in column[line]).lower()

@@ -4,7 +4,6 @@ The figure is a guess at the sentence's chrF. Its constants were fitted on valid
 """
 
 import math
-import re
 from bisect import bisect
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
@@ -14,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from rich.cells import cell_len
 
-from fairseq_mnmt.decoding.route import MAX_PIECES, Route, log_probabilities
-from fairseq_mnmt.decoding.search import Pair
+from fairseq_mnmt.decoding.route import Route, log_probabilities, loops
+from fairseq_mnmt.decoding.search import MAX_PIECES, Pair
 from fairseq_mnmt.decoding.text.literals import Kind, find_literals
 from fairseq_mnmt.decoding.text.masking import Sentence
 from fairseq_mnmt.decoding.text.sentences import split_line
@@ -36,8 +35,6 @@ _LEAST_SIGN, _LEAST_STEP, _POWER = 0.02, -30, 1.9
 _BY_CHANCE, _HALF_CHANCE_AT = 0.38, 60
 _IN_OTHER_LANGUAGE = 0.5  # what is left of the merit
 _SHORTNESS, _REPETITION = 0.3, 0.3  # powers
-# A word four times running, or a phrase three times.
-_REPEATS = re.compile(r"(.{3,11}?)\1{3}|(.{12,100}?)\2{2}")
 
 Chain = Sequence[str]  # a text, in each language of a route
 
@@ -171,12 +168,3 @@ def _chrf(text: str, other: str) -> float:
     from sacrebleu.metrics import CHRF  # Here, so that translating need not wait for it.
 
     return CHRF().sentence_score(text, [other]).score / 100
-
-
-def loops(text: str) -> bool:
-    text = f"{text.casefold()} "
-    starts = range(len(text) - 8)
-    # The pattern is slow, and whatever it finds has nine characters that come twice.
-    if len(text) < 1000 and len({text[start : start + 9] for start in starts}) == len(starts):
-        return False
-    return any(any(map(str.isalpha, run[0])) for run in _REPEATS.finditer(text))

@@ -78,8 +78,8 @@ class CTranslate2Decoder:
             asynchronous=True,
             beam_size=search.beam,
             # It counts a forced token in the length, so those are ranked again.
-            num_hypotheses=search.beam if forced and search.length_penalty else search.nbest,
-            length_penalty=search.length_penalty,
+            num_hypotheses=search.beam if forced and search.penalty else search.nbest,
+            length_penalty=search.penalty,
             suppress_sequences=[[piece] for piece in banned],
             no_repeat_ngram_size=search.no_repeat_ngram_size,
             max_input_length=0,
@@ -90,7 +90,7 @@ class CTranslate2Decoder:
         )
 
     def _hypotheses(self, result: Any, search: Search) -> list[Hypothesis]:
-        ids, forced, penalty = self.target.ids, len(self._target_tokens), search.length_penalty
+        ids, forced, penalty = self.target.ids, len(self._target_tokens), search.penalty
         found = [
             Hypothesis(
                 [ids[piece] for piece in pieces[forced:]],

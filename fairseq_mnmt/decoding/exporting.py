@@ -38,7 +38,9 @@ def export(
     licence: str | None = None,
 ) -> Groups:
     """Write the wanted directions, or all."""
-    groups, marks_both_sides = _groups(model, _directions(model, wanted)), False
+    asked = _directions(model, wanted)
+    revisions = {Direction(x.target, x.target) for x in asked if model.card.can_revise}
+    groups, marks_both_sides = _groups(model, asked | revisions), False
     with new_folder(destination) as root:
         for name, directions in groups.items():
             (network,), folder = model.networks(directions[0]), root / name
@@ -50,6 +52,8 @@ def export(
         _write_manifest(model, groups, root, int8)
         # After the checksums, since its reader may well edit it.
         name = destination.resolve().name
+        shown = ((folder, [x for x in each if x in asked]) for folder, each in groups.items())
+        groups = {folder: served for folder, served in shown if served}
         text = readme(model, groups, name, licence, int8=int8, tokens=marks_both_sides)
         (root / "README.md").write_text(text, encoding="utf-8")
     return groups

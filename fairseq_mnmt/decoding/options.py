@@ -1,14 +1,16 @@
 """The options of decoding, for every command and for `Translator`."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
+from fairseq_mnmt.data.card import StoredSearch
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.flags import REQUIRED, flag, flags_of, names_of
 
 AUTO, CTRANSLATE2, TORCH = ENGINES = ("auto", "ctranslate2", "torch")
 FLOAT32, FLOAT16, BFLOAT16 = PRECISIONS = ("float32", "float16", "bfloat16")
+BEAM, REVISE, DICTIONARY = METHODS = ("beam", "revise", "dictionary")
 MODEL_HELP = (
     "a checkpoint, a --save-dir, an export, a folder of one-direction checkpoints, "
     "a dictionary, or an ensemble such as a.pt:b.pt"
@@ -46,6 +48,12 @@ class EngineOptions:
 class Beam:
     title = "search"
 
+    search: str = flag(
+        AUTO,
+        "beam: the network; dictionary: the model's own; revise: the network corrects the "
+        "dictionary's draft; auto: what training chose for the direction",
+        choices=(AUTO, *METHODS),
+    )
     beam: int = flag(5, f"beam width, up to {MAX_BEAM}; 1 is greedy", least=1, most=MAX_BEAM)
 
 
@@ -53,9 +61,9 @@ class Beam:
 class LengthPenalty:
     title = "search"
 
-    length_penalty: float = flag(
-        1.0,
-        "divide a log-probability by length ** X",
+    length_penalty: float | None = flag(
+        None,
+        "divide a log-probability by length ** X (default: what training chose, or 1)",
         names="--lenpen",
         least=-_MAX_LENGTH_PENALTY,
         most=_MAX_LENGTH_PENALTY,
@@ -63,6 +71,10 @@ class LengthPenalty:
     wu_penalty: bool = flag(
         False, "divide by ((5 + length) / 6) ** X instead, as Wu et al. (2016) do"
     )
+
+    @property
+    def penalty(self) -> float:
+        return 1.0 if self.length_penalty is None else self.length_penalty
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,6 +119,7 @@ class Search(Beam, LengthPenalty, OutputLimits, Sampling):
     counts_from: int = 1  # The first line's number, so that its samples do not depend on that.
     banned: tuple[int, ...] = ()  # besides the ids that are always banned
     piece_scores: bool = False
+    mends_loops: bool = False  # Search again, with repeats banned, where the output loops.
     # A user's caps on a batch. They never change a translation.
     max_lines: int | None = None
     max_pieces: int | None = None
@@ -121,9 +134,24 @@ class Search(Beam, LengthPenalty, OutputLimits, Sampling):
         least = 0 if self.max_len_a else max(self.min_len, 1)
         if self.max_len_b is not None and self.max_len_b < least:
             raise MnmtError(f"--max-len-b must be at least {least}, not {self.max_len_b}.")
+        if self.sampling and self.search == DICTIONARY:
+            raise MnmtError("A dictionary has one translation of a line. Leave out --sampling.")
         for option in () if self.sampling else flags_of(Sampling):
             if option.name != "seed" and getattr(self, option.name) != option.default:
                 raise MnmtError(f"{names_of(option)[0]} needs --sampling.")
+
+    def following(self, stored: StoredSearch | None) -> "Search":
+        """What training chose for a direction, wherever the user has not said otherwise."""
+        if self.search == AUTO:
+            limits = (getattr(self, x.name) != x.default for x in flags_of(OutputLimits))
+            method = stored.method if stored and not self.sampling else BEAM
+            method = BEAM if method == DICTIONARY and any(limits) else method
+            return replace(self, search=method).following(stored)
+        if not stored or self.sampling:
+            return self
+        is_open = self.length_penalty is None and not self.wu_penalty
+        penalty = stored.length_penalty if is_open and self.search == stored.method else None
+        return replace(self, length_penalty=penalty or self.length_penalty, mends_loops=True)
 
     @property
     def width(self) -> int:

@@ -1,6 +1,7 @@
 """Lines to their translations as they are: in one hop, or in several through pivots."""
 
 import logging
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -9,9 +10,10 @@ from statistics import fmean
 
 from fairseq_mnmt.data.vocabulary import EOS, UNK, Segmenter
 from fairseq_mnmt.decoding.devices import use_device
+from fairseq_mnmt.decoding.drafting import DictionaryDecoder, RevisingDecoder
 from fairseq_mnmt.decoding.model import Model
-from fairseq_mnmt.decoding.options import POSITIONS, LengthPenalty, Search
-from fairseq_mnmt.decoding.search import Decoder, Hypothesis, Pair, Source, batches_of
+from fairseq_mnmt.decoding.options import BEAM, DICTIONARY, POSITIONS, LengthPenalty, Search
+from fairseq_mnmt.decoding.search import MAX_PIECES, Decoder, Hypothesis, Pair, Source, search_all
 from fairseq_mnmt.decoding.text.sentences import sentence_ends, spaces_sentences
 from fairseq_mnmt.errors import MnmtError, reporting_os_errors
 from fairseq_mnmt.languages import Direction
@@ -21,9 +23,11 @@ logger = logging.getLogger(__name__)
 # The log-probability of a piece that the model never emits, as under --restrict-output. It is far
 # below what label smoothing leaves any other piece, yet lets such lines be ranked and averaged.
 _NEVER_SAID = -20.0
-MAX_PIECES = 256  # in what is translated whole
 # A longer line is never encoded whole: NFC takes time by the square of a run of combining marks.
 MAX_CHARACTERS = 32 * MAX_PIECES
+# A word four times running, or a phrase three times.
+_REPEATS = re.compile(r"(.{3,11}?)\1{3}|(.{12,100}?)\2{2}")
+_LONGEST_REPEAT = 3  # pieces, where a line is searched again because it loops
 
 Found = list[tuple[str, Hypothesis]]  # with its text, best first
 
@@ -72,12 +76,31 @@ class Route:
     def pivots(self) -> list[str]:
         return [hop.target for hop in self.hops[:-1]]
 
+    def search_of(self, hop: Direction, search: Search) -> Search:
+        return search.following(self.model.card.searches.get(str(hop)))
+
     @contextmanager
-    def decoder(self, hop: Direction, sampling: bool = False) -> Iterator[Decoder]:
-        """A hop's decoder, whose faults become errors that users can read."""
+    def decoder(self, hop: Direction, search: Search | None = None) -> Iterator[Decoder]:
+        """A hop's decoder for a search, or else for scoring. Its faults become readable errors."""
         use_device(self.model.engine.device)
         with self.model.engine.reporting_faults(), reporting_os_errors():
-            yield self.model.decoder(hop, sampling)
+            search = search and self.search_of(hop, search)
+            if search and search.search != BEAM:
+                yield self._drafting(hop, search)
+            else:
+                yield self.model.decoder(hop, bool(search and search.sampling))
+
+    def _drafting(self, hop: Direction, search: Search) -> Decoder:
+        dictionary, card = self.model.dictionary, self.model.card
+        if not dictionary or hop not in dictionary.routes:
+            raise MnmtError(f"The model has no dictionary for {hop}. Leave out --search.")
+        source, target = map(card.vocabulary.of, hop)
+        if search.search == DICTIONARY:
+            return DictionaryDecoder(dictionary, hop, source, target)
+        if not card.can_revise:
+            raise MnmtError("The model was not trained with --revise. Leave out --search.")
+        network = self.model.decoder(Direction(hop.target, hop.target), search.sampling)
+        return RevisingDecoder(dictionary, hop, source, network)
 
     def translate(
         self, lines: Sequence[str], search: Search, numbers: Sequence[int]
@@ -85,7 +108,7 @@ class Route:
         """Each line's best translations. Its number is for warnings, and seeds its samples."""
 
         def take(hop: Direction, lines: Sequence[str], search: Search) -> list[list[Translation]]:
-            with self.decoder(hop, search.sampling) as decoder:
+            with self.decoder(hop, search := self.search_of(hop, search)) as decoder:
                 encoded = decoder.source.encode(line[:MAX_CHARACTERS] for line in lines)
                 return translate_encoded(decoder, hop, lines, encoded, search, numbers)
 
@@ -141,10 +164,29 @@ def translate_encoded(
     # A model can say nothing but spaces, which would look like a lost line.
     if blank := [source for source, best in found.items() if not best[0][0].strip()]:
         found |= _search(decoder, blank, replace(search, banned=_spaces(decoder.target)))
+    if search.mends_loops and not search.no_repeat_ngram_size and search.search == BEAM:
+        # A ban on all lines would also forbid what a language or a source repeats by right.
+        looping = [
+            x for x, best in found.items() if _runs_on(best[0], decoder.source.decode(x.ids))
+        ]
+        found |= _search(decoder, looping, replace(search, no_repeat_ngram_size=_LONGEST_REPEAT))
     return [
         _assemble([found[source] for source in line], decoder.target, direction.target)
         for line in sources
     ]
+
+
+def _runs_on(found: tuple[str, Hypothesis], source: str) -> bool:
+    return (found[1].ids[-1] != EOS or loops(found[0])) and not loops(source)
+
+
+def loops(text: str) -> bool:
+    text = f"{text.casefold()} "
+    starts = range(len(text) - 8)
+    # The pattern is slow, and whatever it finds has nine characters that come twice.
+    if len(text) < 1000 and len({text[start : start + 9] for start in starts}) == len(starts):
+        return False
+    return any(any(map(str.isalpha, run[0])) for run in _REPEATS.finditer(text))
 
 
 def _rows(
@@ -196,12 +238,9 @@ def join_parts(texts: Sequence[str], language: str) -> str:
 
 
 def _search(decoder: Decoder, sources: Iterable[Source], search: Search) -> dict[Source, Found]:
-    # The longest go first, so that no core is left with a slow batch at the end.
-    distinct = sorted(dict.fromkeys(sources), key=lambda source: -len(source.ids))
-    batches = list(batches_of(distinct, search, decoder))
     asked = replace(search, nbest=search.width) if search.wu_penalty else search
     found = {}
-    for source, hypotheses in zip(distinct, decoder.search(batches, asked), strict=True):
+    for source, hypotheses in search_all(decoder, sources, asked).items():
         if not hypotheses:
             raise MnmtError(
                 "The model gives no output a finite score, so its training has probably diverged. "
@@ -209,7 +248,7 @@ def _search(decoder: Decoder, sources: Iterable[Source], search: Search) -> dict
                 "--precision."
             )
         if search.wu_penalty:
-            hypotheses = [each.with_wu_penalty(search.length_penalty) for each in hypotheses]
+            hypotheses = [each.with_wu_penalty(search.penalty) for each in hypotheses]
         if search.wu_penalty and not search.sampling:
             hypotheses = sorted(hypotheses, key=lambda each: -each.score)[: search.nbest]
         found[source] = [(decoder.target.decode(each.ids), each) for each in hypotheses]
@@ -257,10 +296,10 @@ def _score(
     for source, target, pair, steps in rows:
         if not source.strip():  # It is never translated, and always gives a blank.
             steps = [_NEVER_SAID if target.strip() else 0.0] * len(steps)
-        score = sum(steps) / len(steps) ** search.length_penalty
+        score = sum(steps) / len(steps) ** search.penalty
         hypothesis = Hypothesis([*pair.target, EOS], score)
         if search.wu_penalty:
-            hypothesis = hypothesis.with_wu_penalty(search.length_penalty)
+            hypothesis = hypothesis.with_wu_penalty(search.penalty)
         pieces = [decoder.target.pieces[index] for index in pair.target]
         scored.append(Translation(target, hypothesis.score, pieces=pieces, piece_scores=steps))
     return scored

@@ -1,7 +1,7 @@
 """What every engine offers: a decoder of batches of ids."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple, Protocol
 
@@ -11,6 +11,7 @@ from fairseq_mnmt.languages import Direction
 
 # By kind of device, the source pieces times beams that decode fastest at once.
 BATCH_PIECES = {"cpu": 4096, "cuda": 65536}
+MAX_PIECES = 256  # in what is translated whole
 
 
 def language_token(code: str) -> str:
@@ -64,6 +65,15 @@ class Decoder(Protocol):
 
     def score(self, pairs: Sequence[Pair]) -> list[list[float]]:
         """The log-probability of each of a target's ids, which must be emittable, and of EOS."""
+
+
+def search_all(
+    decoder: Decoder, sources: Iterable[Source], search: Search
+) -> dict[Source, list[Hypothesis]]:
+    # The longest go first, so that no core is left with a slow batch at the end.
+    distinct = sorted(dict.fromkeys(sources), key=lambda source: -len(source.ids))
+    batches = list(batches_of(distinct, search, decoder))
+    return dict(zip(distinct, decoder.search(batches, search), strict=True))
 
 
 def batches_of(

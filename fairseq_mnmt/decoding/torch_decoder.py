@@ -136,7 +136,7 @@ class _Finished:
 
     def add(self, rank: int, ids: Tensor, totals: Tensor) -> None:
         """`totals` holds the log-probability after each id."""
-        score = totals[-1].item() / len(ids) ** self._search.length_penalty
+        score = totals[-1].item() / len(ids) ** self._search.penalty
         steps = (
             totals.diff(prepend=totals.new_zeros(1)) if self._search.piece_scores else totals[:0]
         )
@@ -145,7 +145,7 @@ class _Finished:
 
     @property
     def enough(self) -> bool:
-        if self._search.length_penalty == 0:  # Scores only fall, so none can pass the leader's.
+        if self._search.penalty == 0:  # Scores only fall, so none can pass the leader's.
             return self._leader_ended and len(self._hypotheses) >= self._search.nbest
         return len(self._hypotheses) >= self._search.beam
 
@@ -252,5 +252,5 @@ def _draw(scores: Tensor, chances: Tensor, search: Search) -> Tensor:
 
 def _hypothesis(ids: list[int], steps: list[float], search: Search) -> Hypothesis:
     length = ids.index(EOS) + 1 if EOS in ids else len(ids)
-    score = sum(steps) / length**search.length_penalty
+    score = sum(steps) / length**search.penalty
     return Hypothesis(ids[:length], score, steps[:length] if search.piece_scores else ())

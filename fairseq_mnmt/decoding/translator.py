@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fairseq_mnmt.checkpoints.save_dir import checkpoints_in
-from fairseq_mnmt.decoding.confidence import Chain, Rating, loops, rate
+from fairseq_mnmt.decoding.confidence import Chain, Rating, rate
 from fairseq_mnmt.decoding.dictionary_model import DictionaryModel, is_dictionary
 from fairseq_mnmt.decoding.documents.files import FileOptions, translate_files
 from fairseq_mnmt.decoding.engine import Engine
@@ -17,7 +17,7 @@ from fairseq_mnmt.decoding.export import MANIFEST, Export
 from fairseq_mnmt.decoding.model import Model
 from fairseq_mnmt.decoding.options import EngineOptions, ScorePairsOptions, TranslateOptions
 from fairseq_mnmt.decoding.recommendations import Recommendations, file_for
-from fairseq_mnmt.decoding.route import Route, Translation
+from fairseq_mnmt.decoding.route import Route, Translation, loops
 from fairseq_mnmt.decoding.text.glossary import Glossary
 from fairseq_mnmt.decoding.text.layer import translate_text
 from fairseq_mnmt.errors import MnmtError, WrongTypeError, reporting_os_errors

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import fields
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.corpus.yaml_nodes import TRUTH
 from fairseq_mnmt.data.held_out_store import ONE_IN
 from fairseq_mnmt.data.mixture import Mixture, MixtureOptions
+from fairseq_mnmt.data.monolingual import share_of_new_words, text_of
 from fairseq_mnmt.data.store import IdColumn, Store
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.flags import spell
@@ -32,6 +34,7 @@ from fairseq_mnmt.training import hardware
 
 logger = logging.getLogger(__name__)
 
+_DIRECTIONS_MEASURED = 25
 _LINES_MEASURED = 10_000  # of a text, to count its tokens
 _WHOLE_NUMBERS = ("update_freq", "max_tokens", "batch_size")  # whatever fairseq makes of them
 _KEPT_PARTS = ("task", "criterion", "optimizer", "lr_scheduler")
@@ -107,7 +110,12 @@ def _facts(
     texts, lines = [lesson.bitext.target for lesson in lessons], Counter[Direction]()
     for lesson in lessons:
         lines[lesson.direction] += len(lesson.bitext.target)
-    monolingual = [text for code in store.languages for text in store.columns("mono", code)]
+    own = {code: len(text_of(store, code) or ()) for code in languages}
+    spare = [
+        max(1 - len(bitext.target) / max(own[d.target], 1), 0) if d.reverse in parallel else 0
+        for d, bitext in parallel.items()
+    ]
+    sample = list(parallel)[:: len(parallel) // _DIRECTIONS_MEASURED + 1]
     targets = ([d.target for d in parallel if d.source == pivot] for pivot in languages)
     led_to = {(one, other) for each in targets for one in each for other in each if one != other}
     device = torch.device("cuda" if flag_checks.has_gpu(general) else "cpu")
@@ -115,8 +123,8 @@ def _facts(
         lines=sum(map(len, texts)),
         tokens=_tokens(texts),
         largest=max(lines.values()),
-        monolingual_lines=sum(map(len, monolingual)),
-        monolingual_tokens=_tokens(monolingual),
+        spare=fmean(spare),
+        new_words=fmean(share_of_new_words(store, direction) for direction in sample),
         languages=len(languages),
         directions=len(lines),
         zero_shot=len(led_to - parallel.keys()),

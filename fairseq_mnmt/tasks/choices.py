@@ -19,8 +19,9 @@ class Facts:
     lines: int  # of parallel text, summed over the trained directions
     tokens: int  # on the target side of those lines
     largest: int  # lines of one direction
-    monolingual_lines: int = 0
-    monolingual_tokens: int = 0
+    # These two are means over the directions.
+    spare: float = 0.0  # the share of the target language's lines that are not in the pair
+    new_words: float = 0.0  # the share of a new text's words that the pair's target side lacks
     languages: int = 2
     directions: int = 2  # that are trained
     zero_shot: int = 0  # other directions, which a pivot leads to
@@ -73,7 +74,11 @@ VALIDATION_SHARE = 0.04  # of a run's time
 VALIDATION_COST = 2.5  # of a token, against one that is trained on: it is decoded too
 HELD_OUT = 200  # lines of a pair, at most
 SHARES = ["autoencode", "swap_words", "back_translate", "forward_translate"]
-SHARES += ["back_translate_mono", "teach_sources", "teach_targets"]
+SHARES += ["back_translate_mono", "teach_sources", "teach_targets", "revise"]
+# Between these shares of new words, lessons in revising the dictionary take over from the others.
+FEW_NEW_WORDS, MANY_NEW_WORDS = 0.12, 0.25
+OVERFITS = 8  # epochs, from which monolingual text is worth as much as it can be
+DICTIONARY_SPEED, DICTIONARY_SECONDS = 130_000, 6  # tokens a second, and at most for a direction
 
 
 def choose(facts: Facts, typed: Mapping[str, Any]) -> list[Choice]:
@@ -123,6 +128,20 @@ class _Run:
     @property
     def updates(self) -> int:
         return self.updates_of(self.shape, self.batch)
+
+    @property
+    def epochs(self) -> float:
+        return self.updates * self.batch / self.facts.tokens
+
+    @property
+    def sparseness(self) -> float:
+        """From 0 to 1: how little the network could do without the dictionary."""
+        if self.facts.is_imported or self.typed.get("train_only") or self.typed.get("teacher"):
+            return 0.0
+        if "revise" in self.typed and not self.count("revise"):
+            return 0.0
+        rise = (self.facts.new_words - FEW_NEW_WORDS) / (MANY_NEW_WORDS - FEW_NEW_WORDS)
+        return min(rise, 1.0) if rise > 0.2 else 0.0
 
     @property
     def length(self) -> str:
@@ -176,7 +195,8 @@ def _model(run: _Run) -> None:
     if run.typed.get("backbone", "transformer") == "transformer" and has_even_heads:
         run.pick("rotary", True, "word order is learned sooner")
     run.pick("lexical_init", True, "pieces that translate each other start alike")
-    if facts.zero_shot and facts.largest <= 200_000:  # It reads no more lines than that.
+    copies = run.sparseness or run.count("revise")  # names, whatever their pieces
+    if facts.zero_shot and facts.largest <= 200_000 and not copies:  # It reads no more lines.
         run.pick("restrict_output", True, "keeps zero-shot output in its language")
 
 
@@ -207,7 +227,7 @@ def _batch(run: _Run) -> None:
 
 
 def _dropout(run: _Run) -> None:
-    epochs = run.updates * run.batch / run.facts.tokens
+    epochs = run.epochs
     dropout = max((x for start, x in DROPOUT_FROM_EPOCHS.items() if epochs >= start), default=0)
     if run.scale is SCALES[-1] or run.facts.is_imported:
         run.pick("dropout", 0.1, "as is usual for a large model")
@@ -262,21 +282,42 @@ def _sampling(run: _Run) -> None:
 
 def _lessons(run: _Run) -> None:
     """Shares are of what the typed ones leave, so that there is always room for parallel text."""
-    facts = run.facts
-    if not facts.zero_shot or facts.is_imported or run.typed.get("train_only"):
+    facts, typed = run.facts, run.typed
+    if facts.is_imported:
         return
+    seconds = min(facts.tokens / DICTIONARY_SPEED, facts.directions * DICTIONARY_SECONDS)
+    if run.sparseness or seconds < 0.15 * run.seconds:
+        run.pick("with_dictionary", True, "validation then picks how each direction is translated")
     room = max(1 - sum(run.count(flag) for flag in SHARES), 0)
-    reason, turn = f"teaches the {facts.zero_shot:,} zero-shot directions", 1.0
+    if typed.get("teacher") and not typed.keys() & {"teach_sources", "teach_targets"}:
+        run.pick("teach_targets", _round(0.8 * room), "the model learns from --teacher")
+    if typed.get("teacher") or typed.get("train_only"):
+        return
+    if run.sparseness:
+        reason = f"{facts.new_words:.0%} of a new text's words are new, so the dictionary drafts"
+        run.pick("revise", _round(0.65 * run.sparseness * room), reason)
+        room *= 1 - run.sparseness
+
     # Word-for-word sources do, until the model can make better ones.
-    late = f"{reason}, once the model can translate"
-    if run.has_end and run.pick("back_translate", _round(0.5 * room), late):
-        turn = run.pick("synthetic_start", 0.6, late)
-        run.pick("mark_back_translation", True, late)
-        run.pick("synthetic_pool", 20, late)
-    if "synthetic_directions" in run.typed and "swap_words" not in run.typed:
-        return  # It cannot teach all that back-translation can.
-    if run.pick("swap_words", _round(0.15 * room), f"{reason} from the start") and 0 < turn < 1:
-        run.pick("swap_words_end", turn, f"{reason} from the start")
+    mono = facts.spare * 0.6 * _within(0.25, run.epochs / OVERFITS, 1)
+    mono = mono if mono >= 0.005 else 0
+    spare = f"{facts.spare:.0%} of the target languages' text has no source"
+    zero_shot = f"teaches the {facts.zero_shot:,} zero-shot directions"
+    rest, turn = room * (1 - mono) * bool(facts.zero_shot), 1.0
+    late = [("back_translate_mono", room * mono, spare), ("back_translate", 0.5 * rest, zero_shot)]
+    shares = [run.pick(x, _round(share), why) for x, share, why in late if share and run.has_end]
+    if any(shares):
+        reason = "the model makes sources once it can translate"
+        turn = run.pick("synthetic_start", _round(0.6 - 0.3 * mono), reason)
+        run.pick("mark_back_translation", True, reason)
+        run.pick("synthetic_pool", 20, reason)
+    early = [("teach_sources", room * mono * (run.epochs >= OVERFITS or not run.has_end))]
+    if "synthetic_directions" not in typed:  # It cannot teach all that back-translation can.
+        early.append(("swap_words", 0.15 * rest))
+    reason = "word-for-word sources do from the start"
+    for flag, share in early:
+        if share and run.pick(flag, _round(share), reason) and 0 < turn < 1:
+            run.pick(f"{flag}_end", turn, reason)
 
 
 def _validation(run: _Run) -> None:

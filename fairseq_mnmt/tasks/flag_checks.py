@@ -33,7 +33,7 @@ from fairseq_mnmt.tasks.catalogue import (
 )
 from fairseq_mnmt.tasks.config import PLAIN
 from fairseq_mnmt.tasks.generate_commands import BLEU, PIVOT, ROUND_TRIP
-from fairseq_mnmt.tasks.generation import NO_LIMIT, SEARCH_OPTIONS
+from fairseq_mnmt.tasks.generation import SEARCH_OPTIONS, UNSET
 from fairseq_mnmt.tasks.launch import is_launched
 from fairseq_mnmt.tasks.resuming import DEFAULT_RESTORE_FILE, RESETS, Start
 from fairseq_mnmt.tasks.tracebacks import COMMAND
@@ -67,7 +67,7 @@ def defaults(args: Namespace, command: str) -> dict[str, Any]:
         return values | {"log_format": "simple", "log_interval": sys.maxsize}
     if command != "train":
         ours = {name: x.default for name, x in SEARCH_OPTIONS.items() if name in args}
-        return values | {name: NO_LIMIT if x is None else x for name, x in ours.items()}
+        return values | {name: UNSET if x is None else x for name, x in ours.items()}
     values |= training_defaults(args)
     if not has_gpu(args):
         values |= {"distributed_backend": "gloo", "distributed_world_size": 1}

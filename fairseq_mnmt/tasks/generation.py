@@ -19,7 +19,7 @@ from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.flags import flags_of, from_keywords, names_of, spell
 from fairseq_mnmt.languages import Direction, resolve_language
 
-NO_LIMIT = -1  # fairseq's config takes no None.
+UNSET = -1000  # fairseq's config takes no None.
 # The options of our search, by the names that fairseq would have for their flags.
 SEARCH_OPTIONS = {names_of(each)[0][2:].replace("-", "_"): each for each in flags_of(Search)}
 # --unkpen and --sacrebleu ask for what holds anyway.
@@ -34,11 +34,15 @@ def search_of(flags: dict[str, Any]) -> Search:
         if flags[name] != _DEFAULTS[name]:
             raise MnmtError(f"{spell(name)} is not supported by --task mnmt. Leave it out.")
     keywords = {
-        name: None if option.default is None and flags[name] == NO_LIMIT else flags[name]
+        name: None if option.default is None and flags[name] in _unset(name) else flags[name]
         for name, option in SEARCH_OPTIONS.items()
         if name in flags
     }
     return from_keywords(Search, keywords | ({"lenpen": 0} if flags.get("unnormalized") else {}))
+
+
+def _unset(name: str) -> tuple[int, ...]:
+    return (UNSET,) if name == "lenpen" else (UNSET, -1)  # The latter is fairseq's own "no limit".
 
 
 class PieceDictionary(Dictionary):

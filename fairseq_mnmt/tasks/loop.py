@@ -81,6 +81,8 @@ def train(cfg: Any, choices: str, began: float) -> None:
             trainer = MnmtTrainer(cfg, workers, folder, log, choices, began)
             if trainer.is_finished:
                 logger.info("nothing to do: this run ended at update %d", trainer.updates)
+                if not trainer.task.card.searches:  # It was killed after its last save.
+                    trainer.choose_searches()
                 return
             trainer.begin()
         except KeyboardInterrupt:  # Before the first update, so there is nothing to save.
@@ -128,7 +130,7 @@ class MnmtTrainer(Trainer):
                         self.save(score)
                     if self._clock:
                         self._clock.saving = self._agreed_time() - self._clock.now
-        # A closing step goes here. `CLOSING_SECONDS` keeps time back for it.
+        self.choose_searches()
 
     def update(self, batches: list[Batch]) -> Figures:
         """fairseq's `train_step` takes mini-batches one by one, and often waits for the device."""
@@ -285,6 +287,20 @@ class MnmtTrainer(Trainer):
             folder.keep(ranked, cfg.keep_best_checkpoints, cfg.maximize_best_checkpoint_metric)
         self.guard.note_checkpoint(folder.last)
 
+    def choose_searches(self) -> None:
+        """For the last checkpoint, and the best."""
+        data, last, best = self.cfg.dataset, self.folder.last, self.folder.best
+        if self.workers.rank or self.cfg.checkpoint.no_save or not self.task.keeps_dictionary:
+            return
+        split = None if data.disable_validation else data.valid_subset.split(",")[0]
+        is_best = best.exists() and Checkpoint.peek(best).updates == self.updates
+        self.task.choose_searches(last, split, str(self.device))
+        if is_best:
+            copy_checkpoint(last, best)
+        elif best.exists():
+            logger.info("and for %s:", best)
+            self.task.choose_searches(best, split, str(self.device))
+
     def _checkpoint(self, **extra: Any) -> dict[str, Any]:
         self.consolidate_optimizer()
         state = self.state_dict()
@@ -327,7 +343,11 @@ class MnmtTrainer(Trainer):
         self._run = describe_run(task, cfg)
         self._run["choices"] = choices
         self._time_limit = 3600 * max(cfg.optimization.stop_time_hours, 0) or math.inf
-        self._clock = Clock(self._time_limit) if task.is_timed else None
+        self._clock = (
+            Clock(self._time_limit, chooses_searches=task.keeps_dictionary)
+            if task.is_timed
+            else None
+        )
         self._better = max if cfg.checkpoint.maximize_best_checkpoint_metric else min
         self._patience, self._signals = {}, list[int]()
         if len(set(workers.gather(start and start.checkpoint.updates))) > 1:

@@ -152,6 +152,8 @@ class Start:
             remedies=list(dict.fromkeys(old.remedies + card.remedies)),
             validations=old.validations if self.is_resumed else [],
             pretrained=old.pretrained,
+            dictionary=old.dictionary,
+            searches=old.searches,
             identifier=merged(card.identifier, old.identifier),
         )
 

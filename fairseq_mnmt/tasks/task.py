@@ -2,9 +2,11 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import fields
+from copy import deepcopy
+from dataclasses import fields, replace
 from functools import cached_property
 from itertools import chain, count
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from fairseq.tasks import FairseqTask, register_task
 from omegaconf import OmegaConf
 from torch.nn import functional as F
 
+from fairseq_mnmt.checkpoints.checkpoint import Checkpoint, write_state
 from fairseq_mnmt.data.card import ModelCard
 from fairseq_mnmt.data.held_out_store import HeldOutStore
 from fairseq_mnmt.data.mixture import Mixture, MixtureOptions
@@ -22,7 +25,10 @@ from fairseq_mnmt.data.profiles import merged
 from fairseq_mnmt.data.store import Bitext, Store
 from fairseq_mnmt.data.stream import BatchLimits, BatchStream, bucket
 from fairseq_mnmt.data.vocabulary import EOS, PAD
+from fairseq_mnmt.decoding.checkpoint_models import Ensemble
 from fairseq_mnmt.decoding.dictionary import Dictionary
+from fairseq_mnmt.decoding.engine import Engine
+from fairseq_mnmt.decoding.options import EngineOptions
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.flags import warn_ignored
 from fairseq_mnmt.languages import Direction, languages_of, resolve_language
@@ -35,6 +41,7 @@ from fairseq_mnmt.tasks.generation import Generating
 from fairseq_mnmt.tasks.resuming import Start
 from fairseq_mnmt.training import hardware, validation
 from fairseq_mnmt.training.batch import Batch, Feed, lengths
+from fairseq_mnmt.training.choosing_searches import choose_searches
 from fairseq_mnmt.training.objectives import Objectives
 from fairseq_mnmt.training.remedies import allow_seen_outputs
 from fairseq_mnmt.training.teachers import TextTeacher
@@ -174,10 +181,17 @@ class MnmtTask(Generating, FairseqTask):
 
     @cached_property
     def dictionary(self) -> Dictionary:
-        """A resumed run has its own already."""
-        if self.start and self.start.is_resumed and self.start.checkpoint.card.dictionary:
-            return Dictionary.from_bytes(self.start.checkpoint.card.dictionary)
-        return Dictionary.learn(self.store, only=self.mixture.supervised)
+        """A resumed run has its own already, and a fine-tuned model keeps the words it knew."""
+        stored = self.start and self.start.checkpoint.card.dictionary
+        old = Dictionary.from_bytes(stored) if stored else Dictionary({})
+        if (
+            self.start
+            and self.start.is_resumed
+            and {*map(str, self.mixture.supervised)} <= {*old.entries}
+        ):
+            return old
+        new = Dictionary.learn(self.store, only=self.mixture.supervised).entries
+        return Dictionary(old.entries | {x: old.entries.get(x, {}) | new[x] for x in new})
 
     @cached_property
     def card(self) -> ModelCard:
@@ -223,8 +237,22 @@ class MnmtTask(Generating, FairseqTask):
             start_lexically(network, self.mixture.parallel, self._setting("common.seed", 1))
             remedies.insert(0, "--lexical-init")
 
+    @property
+    def keeps_dictionary(self) -> bool:
+        return bool(self.cfg.with_dictionary or self.cfg.get("revise"))
+
+    def choose_searches(self, path: Path, split: str | None, device: str) -> None:
+        """For a checkpoint of this run, which then holds them."""
+        checkpoint = Checkpoint.load(path)
+        checkpoint.state = deepcopy(checkpoint.state)  # Its tensors must not stay mapped to it.
+        model = Ensemble([checkpoint], Engine.of(EngineOptions(device=device)))
+        languages = self._train_only or languages_of(self.mixture.supervised)
+        searches = choose_searches(model, self.store, split, self.cfg.valid_lines, languages)
+        card = replace(checkpoint.card, searches=searches)
+        write_state(checkpoint.state | {"task_state": card.to_state()}, path)
+
     def begin_epoch(self, epoch: int, model: Any) -> None:
-        if self.cfg.with_dictionary or self.cfg.get("revise"):
+        if self.keeps_dictionary:
             self.card.dictionary = self.dictionary.to_bytes()
         if model.network.options.restrict_output:
             allow_seen_outputs(model.network, self.mixture, self._train_only or self.card.languages)

@@ -259,12 +259,14 @@ class ForwardTranslation(SelfTeaching, ZeroShotTeaching, name="forward translati
 
 
 def _from_targets(mixture: Mixture, known: Collection[Direction]) -> list[Lesson]:
-    """For each trained direction, the target language's text that its own pair lacks."""
+    """For each trained direction whose target language has more text than that pair."""
+    texts = {code: text_of(mixture.store, code) for code in {x.target for x in mixture.parallel}}
     return [
         Lesson(direction, Bitext(text, text), direction.reverse)
         for direction, bitext in mixture.parallel.items()
         if direction.reverse in known
-        and (text := text_of(mixture.store, direction.target, besides=bitext.target))
+        and (text := texts[direction.target])
+        and len(text) > len(bitext.target)
     ]
 
 

@@ -14,7 +14,8 @@ from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.checkpoints.derived import add_language
 from fairseq_mnmt.data.subwords import train_segmenter
 from fairseq_mnmt.data.vocabulary import BOS, EOS, PAD, UNK
-from fairseq_mnmt.decoding.route import MAX_PIECES, Translation, join_parts, split_line
+from fairseq_mnmt.decoding.route import Translation, join_parts, split_line
+from fairseq_mnmt.decoding.search import MAX_PIECES
 from fairseq_mnmt.decoding.translator import warn_of_faults
 from fairseq_mnmt.languages import Direction
 

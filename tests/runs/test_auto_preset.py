@@ -185,3 +185,20 @@ def test_workers_with_unlike_clocks_end_together(data, tmp_path):
     jobs = start_workers(data, flags, [partial(slowing_down, factor) for factor in (6, 10)])
     assert [job.wait().returncode for job in jobs] == [0, 0]
     assert Checkpoint.load(tmp_path / LAST).updates == 5  # of 800 s, their mean
+
+
+def test_a_run_ends_by_choosing_its_searches(chosen):
+    folder, log = chosen
+    for name in (LAST, "checkpoint_best.pt"):
+        searches = Checkpoint.load(folder / name).card.searches
+        assert len(searches) == 6 and {x.method for x in searches.values()} == {"dictionary"}
+    assert "the dictionary alone still beats the network in 4 of 4 directions" in log
+    assert "en-de monolingual back-translation" in log
+
+
+def test_a_student_learns_every_direction_of_its_teacher(chosen, data, tmp_path):
+    flags = [data, *SMALL, "--max-update", 2, "--with-dictionary=false", "--save-dir", tmp_path]
+    done = train(*flags, "--teacher", chosen[0])
+    assert done.returncode == 0, done.stderr
+    rows = [row for row in Checkpoint.load(tmp_path / LAST).card.budget if "teacher" in row.name]
+    assert len(rows) == 6 and sum(row.seen for row in rows)

@@ -7,6 +7,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from fairseq_mnmt.data.vocabulary import Segmenter
+from fairseq_mnmt.decoding.drafting import DictionaryDecoder
 from fairseq_mnmt.decoding.options import Search
 from fairseq_mnmt.decoding.route import Route, Translation
 from fairseq_mnmt.decoding.text.glossary import Glossary
@@ -39,9 +40,10 @@ def translate_text(
 ) -> list[list[Translation]]:
     """Each line's best translations. The nth joins the nth best of each of its sentences."""
     direction = route.direction
-    with route.decoder(route.hops[0], search.sampling) as decoder:
+    with route.decoder(route.hops[0], search) as decoder:
         segmenter = decoder.source
-    recaser = Recaser(segmenter, direction.source) if route.model.is_network else None
+    reads_any_case = isinstance(decoder, DictionaryDecoder)
+    recaser = None if reads_any_case else Recaser(segmenter, direction.source)
     unread = unread_words(segmenter)
     sentences, numbers, gaps = [], [], []
     for number, line in zip(line_numbers, lines, strict=True):
@@ -56,7 +58,7 @@ def translate_text(
             sentence = Sentence.of(each, direction, recaser, glossary)
             sentences.append(_hiding_strange(sentence, segmenter))
             numbers.append(number)
-    finished = _finish(route, _attempts(route, sentences, numbers, search))
+    finished = _finish(route, _attempts(route, sentences, numbers, search), search)
     return [
         _line(each, [next(finished) for _ in each[1:]], route.pivots, direction.target)
         for each in gaps
@@ -115,7 +117,9 @@ def _drafts(sentence: Sentence, found: Sequence[Translation], language: str) -> 
     return []
 
 
-def _finish(route: Route, attempts: Sequence[_Attempt]) -> Iterator[list[Translation]]:
+def _finish(
+    route: Route, attempts: Sequence[_Attempt], search: Search
+) -> Iterator[list[Translation]]:
     """Each sentence's translations, with all their literals in place."""
     chains = [
         _chain(sentence, translation, draft)
@@ -123,7 +127,7 @@ def _finish(route: Route, attempts: Sequence[_Attempt]) -> Iterator[list[Transla
         for translation, draft in zip(found, drafts, strict=False)
         if sentence.hidden or draft.wrong
     ]
-    alignments, language = iter(align(route, chains)), route.hops[-1].target
+    alignments, language = iter(align(route, chains, search)), route.hops[-1].target
     for sentence, found, drafts in attempts:
         for rank, draft in enumerate(drafts):
             links = next(alignments) if sentence.hidden or draft.wrong else None

@@ -10,8 +10,9 @@ import numpy as np
 import regex
 
 from fairseq_mnmt.data.vocabulary import Segmenter
-from fairseq_mnmt.decoding.route import MAX_PIECES, Route, log_probabilities
-from fairseq_mnmt.decoding.search import Decoder, Pair
+from fairseq_mnmt.decoding.options import Search
+from fairseq_mnmt.decoding.route import Route, log_probabilities
+from fairseq_mnmt.decoding.search import MAX_PIECES, Decoder, Pair
 from fairseq_mnmt.decoding.text.literals import Kind, Literal, structure, tag_pairs
 from fairseq_mnmt.decoding.text.masking import Draft, Sentence, is_faithful, words_around
 from fairseq_mnmt.decoding.text.words import (
@@ -41,7 +42,7 @@ class Tokenized(NamedTuple):
     words: Sequence[Span]
 
 
-def align(route: Route, chains: Sequence[Sequence[Tokenized]]) -> list[np.ndarray]:
+def align(route: Route, chains: Sequence[Sequence[Tokenized]], search: Search) -> list[np.ndarray]:
     """For each source, any pivot and target: (target words, source words). Rows sum to 1.
 
     A source word is left out, and the same translation is scored again. The target words that
@@ -50,7 +51,7 @@ def align(route: Route, chains: Sequence[Sequence[Tokenized]]) -> list[np.ndarra
     """
     links = [np.eye(len(chain[0].words)) for chain in chains]
     for number, hop in enumerate(route.hops if chains else ()):
-        with route.decoder(hop) as decoder:
+        with route.decoder(hop, search) as decoder:
             for start in range(0, len(chains), _SENTENCES_AT_ONCE):
                 pairs = [c[number : number + 2] for c in chains[start : start + _SENTENCES_AT_ONCE]]
                 for index, link in enumerate(_links(decoder, pairs), start):

@@ -1,0 +1,86 @@
+"""Translating by a dictionary, whose draft a network may then revise."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from fairseq_mnmt.data.vocabulary import EOS, UNK, Segmenter
+from fairseq_mnmt.decoding.dictionary import Dictionary
+from fairseq_mnmt.decoding.options import OutputLimits, Search
+from fairseq_mnmt.decoding.search import (
+    BATCH_PIECES,
+    MAX_PIECES,
+    Decoder,
+    Hypothesis,
+    Pair,
+    SearchBatch,
+    Source,
+    search_all,
+)
+from fairseq_mnmt.errors import MnmtError
+from fairseq_mnmt.flags import flags_of, names_of
+from fairseq_mnmt.languages import Direction
+
+_UNSAID = -3.0  # the log-probability of a piece that a translation lacks
+# Of the draft's length. A shorter revision has mostly lost words, and a longer one invented some.
+_SHORTEST, _LONGEST = 0.95, 1.5
+
+
+class DictionaryDecoder:
+    batch_pieces, workers, size = BATCH_PIECES["cpu"], 1, 0
+
+    def __init__(
+        self, dictionary: Dictionary, direction: Direction, source: Segmenter, target: Segmenter
+    ) -> None:
+        self._dictionary, self._direction = dictionary, direction
+        self.source, self.target = source, target
+        self.emittable = frozenset(range(len(target)))
+
+    def aimed(self, direction: Direction) -> Decoder:
+        return self
+
+    def search(self, batches: Sequence[SearchBatch], search: Search) -> Iterator[list[Hypothesis]]:
+        for option in flags_of(OutputLimits):
+            if getattr(search, option.name) != option.default:
+                raise MnmtError(f"A dictionary does not search. Leave out {names_of(option)[0]}.")
+        for source in (source for batch in batches for source in batch.sources):
+            yield [_unscored(self._draft(source.ids), search)]
+
+    def score(self, pairs: Sequence[Pair]) -> list[list[float]]:
+        """Only whether it writes each piece, which tells the text layer where a word went."""
+        rows = []
+        for source, target in pairs:
+            said = {*self._draft(source), EOS}
+            rows.append([0.0 if index in said else _UNSAID for index in [*target, EOS]])
+        return rows
+
+    def _draft(self, ids: Sequence[int]) -> list[int]:
+        text = self._dictionary.translate(self.source.decode(ids), self._direction)
+        return self.target.encode([text])[0]
+
+
+class RevisingDecoder(DictionaryDecoder):
+    """The network translates the draft from the target language into the same language."""
+
+    def __init__(
+        self, dictionary: Dictionary, direction: Direction, source: Segmenter, network: Decoder
+    ) -> None:
+        super().__init__(dictionary, direction, source, network.target)
+        self._network = network
+
+    def search(self, batches: Sequence[SearchBatch], search: Search) -> Iterator[list[Hypothesis]]:
+        sources = (source for batch in batches for source in batch.sources)
+        drafts = [Source(tuple(self._draft(x.ids) or [UNK]), x.line) for x in sources]
+        short = (draft for draft in drafts if len(draft.ids) <= MAX_PIECES)
+        found = search_all(self._network, short, replace(search, nbest=search.width))
+        for draft in drafts:
+            length = len(self.target.decode(draft.ids))
+            kept = [
+                each
+                for each in found.get(draft, ())
+                if _SHORTEST * length <= len(self.target.decode(each.ids)) <= _LONGEST * length + 5
+            ]
+            yield kept[: search.nbest] or [_unscored(draft.ids, search)]
+
+
+def _unscored(ids: Sequence[int], search: Search) -> Hypothesis:
+    return Hypothesis([*ids, EOS], 0.0, [0.0] * (len(ids) + 1) * search.piece_scores)

@@ -22,7 +22,7 @@ from fairseq_mnmt.corpus.corpora import (
     side_by_side,
 )
 from fairseq_mnmt.corpus.discovery import find_corpora, find_monolingual
-from fairseq_mnmt.corpus.identifier import warn_if_metadata
+from fairseq_mnmt.corpus.inspection import warn_if_metadata
 from fairseq_mnmt.corpus.records import (
     OTHER_LANGUAGES,
     SAMPLE_SIZE,

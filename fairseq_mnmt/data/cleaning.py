@@ -18,11 +18,7 @@ from typing import TextIO, cast
 
 import numpy as np
 
-from fairseq_mnmt.corpus.identifier import (
-    looks_swapped,
-    looks_tokenised,
-    warn_if_metadata,
-)
+from fairseq_mnmt.corpus.inspection import looks_swapped, looks_tokenised, warn_if_metadata
 from fairseq_mnmt.corpus.records import Cause, Row, Skipped
 from fairseq_mnmt.corpus.testsets import TestSet
 from fairseq_mnmt.corpus.text import excerpt

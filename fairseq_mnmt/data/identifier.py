@@ -5,8 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fairseq_mnmt.corpus.identifier import Identifier as Langid
-from fairseq_mnmt.corpus.identifier import detected_as, known_languages
+from fairseq_mnmt.corpus.langid_model import Langid, detected_as, known_languages
 from fairseq_mnmt.data.profiles import Profile, log_probabilities, read_profiles, words_of
 from fairseq_mnmt.languages import match_languages, usual_variety
 

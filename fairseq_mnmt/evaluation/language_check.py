@@ -8,8 +8,7 @@ from enum import StrEnum
 from statistics import fmean
 from typing import NamedTuple
 
-from fairseq_mnmt.corpus.identifier import Identifier as Langid
-from fairseq_mnmt.corpus.identifier import detected_as, known_languages
+from fairseq_mnmt.corpus.langid_model import Langid, detected_as, known_languages
 from fairseq_mnmt.data.identifier import Identifier
 from fairseq_mnmt.languages import Direction
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import permutations, starmap
 
-from fairseq_mnmt.corpus import identifier
+from fairseq_mnmt.corpus import langid_model
 from fairseq_mnmt.corpus.testsets import TestSet
 from fairseq_mnmt.data.profiles import merged
 from fairseq_mnmt.decoding.options import Beam, EngineOptions, LengthPenalty
@@ -89,7 +89,7 @@ def make_plan(options: EvaluateOptions, models: ModelLoader) -> Plan:
 
     runs = read_runs(options, list(prefixes), models)
     if options.unrestricted_langid or not any(run.identifier for run in runs):
-        identifier.load_in_background()  # It overlaps with decoding.
+        langid_model.load_in_background()  # It overlaps with decoding.
     _warn_of_idle_flags(options, runs)
     languages = sorted({code for run in runs for code in run.facts.languages})
     for code in options.languages:

@@ -4,7 +4,7 @@ import random
 import pytest
 from fake_systems import TEXT
 
-from fairseq_mnmt.corpus.identifier import Identifier, known_languages, load_in_background
+from fairseq_mnmt.corpus.langid_model import Langid, known_languages, load_in_background
 from fairseq_mnmt.evaluation.language_check import LanguageCheck, Verdict
 from fairseq_mnmt.languages import Direction
 
@@ -14,7 +14,7 @@ EN_DE = Direction("en", "de")
 def assert_same_as_langid(lines, languages):
     oracle = copy.copy(load_in_background().result())
     oracle.set_languages(languages)
-    answers = Identifier(languages or known_languages()).classify(lines)
+    answers = Langid(languages or known_languages()).classify(lines)
     assert answers == [oracle.classify(line)[0] for line in lines]
 
 

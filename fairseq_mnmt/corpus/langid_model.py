@@ -1,7 +1,5 @@
-"""Is text what it is labelled as? langid's own model answers, for many lines at once."""
+"""langid's own model, applied to many lines at once."""
 
-import logging
-import re
 from collections.abc import Collection, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache, cached_property
@@ -10,10 +8,7 @@ from typing import Any
 import numpy as np
 import regex
 
-from fairseq_mnmt.corpus.tables import are_ids
-from fairseq_mnmt.languages import Direction, standard_code, usual_variety
-
-logger = logging.getLogger(__name__)
+from fairseq_mnmt.languages import standard_code, usual_variety
 
 # langid's features are byte n-grams up to this length. The state of its automaton therefore
 # depends on the last few bytes alone, and every position of a text can be stepped at once.
@@ -22,10 +17,6 @@ _LINES_AT_ONCE = 256  # Bounds the (bytes, languages) array of scores.
 # langid has a class for Norwegian and another for Bokmål, and knows the rest by a wider code.
 _SAME_AS = {"nb": "no", "cmn": "zh", "yue": "zh", "fil": "tl", "arb": "ar", "pes": "fa"}
 
-# langid is unreliable on shorter lines, and on lines where two languages score about the same.
-_MIN_CHARACTERS = 20
-_MIN_LOG_ODDS = 10
-_LINES_TO_IDENTIFY = 200
 _LEAST_READABLE = 0.25  # of the bytes of a line's letters
 _MIXED = {
     "Hans": ["Han"],
@@ -33,13 +24,6 @@ _MIXED = {
     "Jpan": ["Han", "Hira", "Kana"],
     "Kore": ["Hang", "Han"],
 }
-
-_ENGLISH_WORD = re.compile(r"\b(?:the|and|with|that|this|you|is|are|of|a)\b", re.IGNORECASE)
-# An English side has at least this many times the other side's count of those words.
-_ENGLISH_LEAD = 2
-# A detached full stop or comma, subword marks, or the Moses tokeniser's escapes.
-_TOKENISED = re.compile(r"\w [.,](?: |$)|@@ |▁|&apos;|&quot;|@-@")
-_MAX_TOKENISED_SHARE = 0.3
 
 
 def detected_as(language: str) -> str:
@@ -59,7 +43,7 @@ def known_languages() -> list[str]:
     return list(load_in_background().result().nb_classes)
 
 
-class Identifier:
+class Langid:
     """Gives what `langid.classify` gives after `langid.set_languages(languages)`."""
 
     def __init__(self, languages: Collection[str]) -> None:
@@ -111,69 +95,3 @@ class Identifier:
         scores = np.zeros((len(lines), len(self.languages)))
         scores[filled] = np.add.reduceat(self._weights.take(states, axis=0), starts)
         return scores + self._priors
-
-
-def is_identifiable(language: str) -> bool:
-    """langid knows a language in its usual script alone: Serbian, but not `sr-Latn`."""
-    code = standard_code(language)
-    scripts = {usual_variety(each).script.replace("Hant", "Hans") for each in (language, code)}
-    return code in known_languages() and len(scripts) == 1
-
-
-@cache
-def _identifier(codes: frozenset[str]) -> Identifier:
-    return Identifier(codes)
-
-
-def _identified_as_other(
-    lines: Sequence[str], language: str, others: Collection[str]
-) -> np.ndarray:
-    if not is_identifiable(language):
-        return np.zeros(len(lines), bool)
-    identifier = _identifier(frozenset(map(standard_code, [language, *others])))
-    scores = identifier.scores(lines)
-    lead = scores.max(axis=1) - scores[:, identifier.languages.index(standard_code(language))]
-    is_long = np.array([len(line) >= _MIN_CHARACTERS for line in lines])
-    return (lead > _MIN_LOG_ODDS) & is_long
-
-
-def looks_swapped(pair: Direction, rows: Sequence[Sequence[str]]) -> bool:
-    """Whether each side is more often in the other side's language than in its own."""
-    if not rows or _english_is_in_place(pair, rows):
-        return False
-    rows = rows[:: len(rows) // _LINES_TO_IDENTIFY + 1]
-    for lines, (own, other) in zip(zip(*rows, strict=True), (pair, pair.reverse), strict=True):
-        wrong = _identified_as_other(lines, own, [other]).sum()
-        if wrong <= _identified_as_other(lines, other, [own]).sum():
-            return False
-    return True
-
-
-def _english_is_in_place(pair: Direction, rows: Sequence[Sequence[str]]) -> bool:
-    """Settles the usual case without the seconds that langid takes to load."""
-    counts = {
-        standard_code(language): len(_ENGLISH_WORD.findall("\n".join(lines)))
-        for language, lines in zip(pair, zip(*rows, strict=True), strict=True)
-    }
-    english = counts.pop("en", 0)
-    return english > _ENGLISH_LEAD * sum(counts.values())
-
-
-def looks_tokenised(lines: Sequence[str]) -> bool:
-    return sum(bool(_TOKENISED.search(line)) for line in lines) > _MAX_TOKENISED_SHARE * len(lines)
-
-
-def warn_if_metadata(lines: Sequence[str], language: str, corpus: str) -> bool:
-    """Whether a side is evidently not text."""
-    filled = [line for line in map(str.strip, lines) if line]
-    if are_ids(filled):
-        content = "ids, numbers or addresses"
-    elif len(filled) > 2 and len(set(filled)) == 1:
-        content = "one repeated value"
-    else:
-        return False
-    logger.warning(
-        f"warning: the {language} side of {corpus} looks like {content}, not like text. "
-        "Check the files, or name a table's columns with --columns."
-    )
-    return True

@@ -1,4 +1,5 @@
-# The five schemes over two seeds on AmericasNLP 2021, in short runs. Training chooses all else.
+# The five schemes over two seeds on AmericasNLP 2021, in short runs. They do without the dictionary,
+# which would otherwise translate for all five. Training chooses all else.
 # The corpus has train.es-aym.es, train.es-aym.aym and so on, the same for dev, test.LANG aligned
 # across all ten languages, and mono.LANG for those that have such text.
 prepare:
@@ -9,6 +10,8 @@ prepare:
   monopref: mono
 train:
   max-update: 400
+  revise: 0
+  with-dictionary: false
 grid:
   arch: [mnmt_prepend, mnmt_emb, mnmt_attn, mnmt_dec, mnmt_cpg]
   seed: [1, 2]

@@ -10,9 +10,17 @@ if [[ $# -lt 2 || $1 == -* || $2 == -* ]]; then
 fi
 corpus=$1 out=$2
 shift 2
-# shellcheck source=examples/multi30k/common.sh
-source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
+here="$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)"
+if ! command -v mnmt >/dev/null; then
+    "$here/../../scripts/setup.sh"
+    PATH=$here/../../.venv/bin:$PATH
+fi
+if [[ $corpus == download ]]; then
+    corpus=$out/corpus
+    "$here/download.sh" "$corpus"
+fi
 
-prepare "$out/data"
-train "$out/data" "$out/model" "${RECIPE[@]}" --valid-zero-shot "$@"
-mnmt evaluate "$out/model/checkpoint_last.pt" --testpref "$corpus/test" --destdir "$out/report"
+[[ -e $out/data/data.json ]] || mnmt prepare --lang-pairs en-de,en-fr,en-cs --destdir "$out/data" \
+    --trainpref "$corpus/train" --validpref "$corpus/valid" --testpref "$corpus/test"
+fairseq-train "$out/data" --user-dir fairseq_mnmt --max-update 3200 --save-dir "$out/model" "$@"
+mnmt evaluate "$out/model" --testpref "$corpus/test" --destdir "$out/report"

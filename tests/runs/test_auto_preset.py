@@ -169,6 +169,7 @@ def slowing_down(factor=1):
 def test_the_schedule_ends_with_the_time_though_the_run_slows_and_stops(data, tmp_path):
     flags = [data, *SMALL, *LOG, "--stop-time-hours", 1, "--save-dir", tmp_path, "--lr", 0.01]
     flags += ["--warmup-updates", 1, "--autoencode", 0.3, "--autoencode-end", 0.1]
+    flags += ["--with-dictionary=false"]  # Choosing searches takes some of the time.
     log = train(*flags, before=all_of(slowing_down, signal_at(12))).stdout
     log += train(*flags, before=slowing_down).stdout
     rates = [float(entry["lr"]) for entry in fairseq_jobs.logged(log, "train_inner")]

@@ -20,7 +20,6 @@ _OPTIONS = (
     | Options.ENABLE_STRIKETHROUGH
     | Options.ENABLE_TABLES
     | Options.ENABLE_TASKLISTS
-    | Options.ENABLE_WIKILINKS
     | Options.ENABLE_YAML_STYLE_METADATA_BLOCKS
 )
 _TAGS = {"Emphasis": "em", "Strong": "strong", "Strikethrough": "del"}
@@ -77,7 +76,9 @@ def _events(text: str) -> Iterator[_Event]:
     def named(thing: Any) -> tuple[str, Any]:
         return (thing, None) if isinstance(thing, str) else next(iter(thing.items()))
 
-    for event, span in pyromark.events_with_range(text, options=_OPTIONS):
+    # `[[Page]]` is a wiki's link, but not in a file that writes `[[PDF]](address)`.
+    options = _OPTIONS if "]](" in text else _OPTIONS | Options.ENABLE_WIKILINKS
+    for event, span in pyromark.events_with_range(text, options=options):
         kind, value = named(event)
         if role := {"Start": Role.OPEN, "End": Role.CLOSE}.get(kind):
             kind, value = named(value)

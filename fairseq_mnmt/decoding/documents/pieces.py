@@ -7,6 +7,7 @@ from enum import Enum, auto
 from itertools import accumulate, count, groupby
 from typing import NamedTuple
 
+from fairseq_mnmt.decoding.text.words import is_in_spaced_word
 from fairseq_mnmt.errors import MnmtError
 
 DEEPEST = 100  # levels of JSON or XML
@@ -15,6 +16,7 @@ SPACES = " \t\r\n\f"
 
 _STAND_IN = re.compile(r"(</?x[0-9]+/?>|\{[0-9]+\})")
 _LAYOUT = re.compile(f"[{SPACES}]+")
+_STOP_AFTER_A_WORD = re.compile(r"\w{4}\.|.*。")  # A shorter one may be an abbreviation.
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 
@@ -66,7 +68,7 @@ class Job:
         shown, marks = _shown(inner)
         whole = "".join(shown)
         line = (_LAYOUT.sub(" ", whole) if flows else whole).strip(SPACES)
-        translation = self.translate(line)
+        translation = _without_new_stop(line, self.translate(line))
         if translation == line or not _STAND_IN.sub("", translation).strip():
             return pieces
         start, end = len(whole) - len(whole.lstrip(SPACES)), len(whole.rstrip(SPACES))
@@ -96,6 +98,12 @@ def lines_of(text: str) -> list[str]:
 
 def line_at(text: str, position: int) -> int:
     return text.count("\n", 0, position) + 1
+
+
+def _without_new_stop(line: str, translation: str) -> str:
+    """A model of sentences ends a heading or a label with a stop. Thai never has one to follow."""
+    is_open = is_in_spaced_word(line[-1]) and _STOP_AFTER_A_WORD.fullmatch(translation[-5:])
+    return translation[:-1] if is_open else translation
 
 
 class _Unit(NamedTuple):

@@ -51,7 +51,9 @@ def run_serve(options: ServeOptions) -> None:
             f"The API key is empty. Give one, or neither --api-key nor {_KEY_VARIABLE}."
         )
     total = max(options.request_limit, options.char_limit)
-    settings = ServerSettings(options.beam, key, options.char_limit, options.queue_limit, total)
+    settings = ServerSettings(
+        options.beam, key, options.char_limit, options.queue_limit, total, options.search
+    )
 
     with _listening(options.host, options.port) as listener:
         app = make_app(open_model(options), settings)

@@ -10,15 +10,15 @@ from typing import Any, TypeVar
 from aiohttp import web
 
 from fairseq_mnmt.decoding.documents import SUFFIXES, Document
-from fairseq_mnmt.decoding.recommendations import Advice
+from fairseq_mnmt.decoding.options import AUTO, BEAM, DICTIONARY, REVISE
 from fairseq_mnmt.decoding.translator import Translator
-from fairseq_mnmt.errors import MnmtError
+from fairseq_mnmt.errors import MnmtError, check_choice
 from fairseq_mnmt.languages import Direction
 from fairseq_mnmt.serving.batching import SHORT, Batcher, Order, Row, size_of
 from fairseq_mnmt.serving.downloads import Downloads
 from fairseq_mnmt.serving.fields import Fields, ServerSettings
 from fairseq_mnmt.serving.languages import UNKNOWN, Languages
-from fairseq_mnmt.serving.ways import warning_of, ways_of
+from fairseq_mnmt.serving.ways import warning_for, ways_of
 
 T = TypeVar("T")
 
@@ -59,7 +59,11 @@ class _Api:
         self._translator, self._settings = translator, settings
         self._languages, self.downloads = Languages(translator), Downloads()
         self._batcher = Batcher(translator.model, settings.beam)
-        self._recommendations = translator.model.recommendations  # Slow to find, the first time.
+        self._recommendations = translator.recommendations  # Slow to find, the first time.
+        can = {DICTIONARY: translator.model.dictionary, REVISE: translator.model.card.can_revise}
+        searches = [AUTO, BEAM, *filter(can.get, can)]
+        check_choice("--search, for this model", settings.search, searches)
+        self._searches = list(dict.fromkeys([settings.search, *searches]))
         self._in_progress = 0
 
     async def languages(self, request: web.Request) -> web.Response:
@@ -179,10 +183,10 @@ class _Api:
         pivots = [own(code) for code in pivot.split(",", len(self._languages.public)) if pivot]
         if direction.source == target and not pivots:
             return documents, {line: Row([line], None) for line in lines}, notes
-        order = Order(*direction, ",".join(pivots) or None, best, is_rated)
+        search = fields.choice("search", *self._searches)
+        order = Order(*direction, ",".join(pivots) or None, search, best, is_rated)
         self._translator.route(*direction, order.pivot)  # It may refuse.
-        known, taken = self._recommendations.get(direction), Advice.HUB if pivots else Advice.DIRECT
-        if known and pivots in ([], known.pivots) and (warning := warning_of(known, taken)):
+        if warning := warning_for(self._recommendations.get(direction), pivots, search):
             notes["warning"] = warning
         try:
             rows = await self._batcher.translate(order, lines)

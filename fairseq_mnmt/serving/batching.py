@@ -30,6 +30,7 @@ class Order(NamedTuple):
     source: str
     target: str
     pivot: str | None
+    search: str
     best: int  # how many translations of each line
     is_rated: bool
 
@@ -101,9 +102,11 @@ class Batcher:
     def _start(self, run: "_Run", order: Order, lines: Sequence[str]) -> asyncio.Future[Rows]:
         def translate() -> Rows:
             translator, rows = Translator(cast(Model, run)), Rows()
-            way = {"source": order.source, "target": order.target, "pivot": order.pivot}
+            way: dict[str, Any] = {x: getattr(order, x) for x in ("source", "target", "pivot")}
+            beam = max(self._beam, order.best)
             for part in _cut(lines, _LINES_AT_ONCE):
-                found = translator.nbest(part, order.best, beam=max(self._beam, order.best), **way)
+                run.stop_if_unwanted()  # A model's dictionary takes no steps.
+                found = translator.nbest(part, order.best, search=order.search, beam=beam, **way)
                 figures: Sequence[float | None] = [None] * len(part)
                 if order.is_rated:
                     rated = translator.confidence(part, [row[0] for row in found], **way)
@@ -133,10 +136,13 @@ class _Run:
         with self._loading:
             return _SteppedDecoder(self._model.decoder(*args, **kwargs), self)
 
+    def stop_if_unwanted(self) -> None:
+        if not self.is_wanted:
+            raise asyncio.CancelledError
+
     def step(self, work: Callable[..., Any], *args: Any) -> list[Any]:
         def if_wanted() -> list[Any]:
-            if not self.is_wanted:
-                raise asyncio.CancelledError
+            self.stop_if_unwanted()
             return list(work(*args))
 
         return self.turns.submit(if_wanted).result() if self.turns else if_wanted()

@@ -8,6 +8,7 @@ from typing import Any
 
 from aiohttp import web
 
+from fairseq_mnmt.decoding.options import AUTO
 from fairseq_mnmt.errors import MnmtError, check_choice
 
 _BYTES_PER_CHARACTER, _OTHER_BYTES = 12, 4096  # The longest escape, and room for other fields.
@@ -23,6 +24,7 @@ class ServerSettings:
     char_limit: int  # in a text
     queue_limit: int  # requests that wait or are being translated
     request_limit: int = 1_000_000  # characters in all the texts of a request, or of its file
+    search: str = AUTO  # unless a request names another
 
     @property
     def file_limit(self) -> int:

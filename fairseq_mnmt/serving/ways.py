@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from fairseq_mnmt.decoding.options import AUTO, DICTIONARY
 from fairseq_mnmt.decoding.recommendations import Advice, Recommendation
 from fairseq_mnmt.decoding.translator import Translator
 from fairseq_mnmt.languages import Direction, language_name, through
@@ -16,7 +17,7 @@ def ways_of(translator: Translator, direction: Direction) -> dict[str, Any]:
     if pivots and not unasked and model.is_network:
         offered[Advice.HUB] = through(pivots), {"pivot": ",".join(pivots)}
     if known and known.advice is Advice.DICTIONARY:
-        offered[Advice.DICTIONARY] = "by the dictionary", {"search": "dictionary"}
+        offered[Advice.DICTIONARY] = "by the dictionary", {"search": DICTIONARY}
     plain = "direct" if offered else "translation"
     offered[Advice.DIRECT] = through(unasked) if unasked else plain, {}
     kinds = [kind for kind in (known.ways if known else offered) if kind in offered]
@@ -26,7 +27,7 @@ def ways_of(translator: Translator, direction: Direction) -> dict[str, Any]:
             "title": title[0].upper() + title[1:],
             "fields": fields,
             "recommended": bool(known and known.advice is kind),
-            "warning": warning_of(known, kind),
+            "warning": _warning(known, kind),
         }
         for kind in kinds
         for title, fields in [offered[kind]]
@@ -47,7 +48,16 @@ def _advice(direction: Direction, known: Recommendation | None, pivots: list[str
     return [f"Prefer the translation {through(pivots)}.", f"{why} {unmeasured}"]
 
 
-def warning_of(known: Recommendation | None, taken: Advice) -> str | None:
+def warning_for(known: Recommendation | None, pivots: list[str], search: str) -> str | None:
+    """For a request that takes a way which was evaluated, and failed."""
+    if search == DICTIONARY:
+        return _warning(known, Advice.DICTIONARY)
+    if search == AUTO and known and pivots in ([], known.pivots):
+        return _warning(known, Advice.HUB if pivots else Advice.DIRECT)
+    return None
+
+
+def _warning(known: Recommendation | None, taken: Advice) -> str | None:
     if known and taken in known.ways and (fault := known.ways[taken].fault):
         return f"Do not rely on this. When it was evaluated, its output was {fault}."
     return None

@@ -38,7 +38,7 @@ def split(pairs, size=10, destdir="data", **flags):
     flags = {"trainpref": "train", "vocab_size": 300, "workers": 1} | flags
     summary = prepare(lang_pairs=pairs, hold_out=size, destdir=destdir, **flags)
     store, tables = Store(destdir), {"train": [], "mono": [], "valid": [], "test": []}
-    for name, columns in store.tables:
+    for name, columns, _ in store.tables:
         text = {code: list(map(store.vocabulary.shared.decode, x)) for code, x in columns.items()}
         tables[name].append(text)
     kept = [len(next(iter(table.values()))) for table in tables["train"] + tables["mono"]]

@@ -1,4 +1,5 @@
 import gc
+import os
 import shutil
 from collections import Counter
 from pathlib import Path
@@ -53,6 +54,8 @@ def browser():
     from playwright.sync_api import sync_playwright
 
     path = shutil.which("chromium") or shutil.which("chromium-browser")
+    if path is None and os.environ.get("MNMT_NEEDS_BROWSER"):  # as .ci/run sets it
+        pytest.fail("There is no chromium on PATH, so the pages cannot be tested.")
     if path is None:
         pytest.skip("needs chromium on PATH")
     with sync_playwright() as playwright:

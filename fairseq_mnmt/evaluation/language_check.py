@@ -57,9 +57,6 @@ class Faults(NamedTuple):
     off_target: dict[int, str]  # with the language that each is in
     copied: set[int]
 
-    def __or__(self, other: "Faults") -> "Faults":
-        return Faults(other.off_target | self.off_target, self.copied | other.copied)
-
 
 def mean_report(reports: Sequence[LanguageReport]) -> LanguageReport:
     """It fails if any of them does."""

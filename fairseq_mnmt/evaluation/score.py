@@ -63,7 +63,8 @@ class RunScores(NamedTuple):
     outputs: Outputs
     output_language: LanguageReport
     pivot_language: LanguageReport | None
-    faults: Faults  # in either
+    pivot_faults: Faults
+    faults: Faults  # in the output
     scores: dict[str, Sampled]
     line_scores: dict[str, np.ndarray]
     global_totals: Sampled | None = None  # BLEU statistics in the global segmentation.
@@ -265,7 +266,7 @@ def _score_test(
 
 def _check_languages(
     plan: Plan, test: RouteTest, check: LanguageCheck, pivots: list[str] | None, outputs: list[str]
-) -> tuple[LanguageReport, LanguageReport | None, Faults]:
+) -> tuple[LanguageReport, LanguageReport | None, Faults, Faults]:
     """After the last hop, and after any pivot."""
 
     def inspect(hop: Route, inputs: list[str], text: list[str]) -> tuple[LanguageReport, Faults]:
@@ -274,10 +275,10 @@ def _check_languages(
 
     if pivots is None:
         report, faults = inspect(test.route, test.sources, outputs)
-        return report, None, faults
+        return report, None, Faults({}, set()), faults
     of_pivot, in_pivot = inspect(test.route[:-1], test.sources, pivots)
     report, faults = inspect(test.route[-2:], pivots, outputs)
-    return report, of_pivot, in_pivot | faults
+    return report, of_pivot, in_pivot, faults
 
 
 def _cells(test: RouteTest, runs: Sequence[RunScores]) -> list[Scored]:

@@ -22,6 +22,7 @@ from fairseq_mnmt.evaluation.destdir import (
     Destdir,
     output_path,
 )
+from fairseq_mnmt.evaluation.language_check import Faults
 from fairseq_mnmt.evaluation.report.formats import (
     Entry,
     Number,
@@ -29,7 +30,8 @@ from fairseq_mnmt.evaluation.report.formats import (
     comma_separated,
     table_files,
 )
-from fairseq_mnmt.evaluation.report.page import line_file, render_page
+from fairseq_mnmt.evaluation.report.page import render_page
+from fairseq_mnmt.evaluation.report.page_data import line_file
 from fairseq_mnmt.evaluation.report.tables import all_tables
 from fairseq_mnmt.evaluation.results import Results, route_name
 from fairseq_mnmt.evaluation.score import RunScores, Scored
@@ -112,8 +114,12 @@ def _line_files(scored: Sequence[Scored]) -> Iterator[tuple[str, bytes]]:
         yield name, f"receiveLines(...{arguments});\n".encode()
 
 
+def _hop(outputs: Sequence[str], faults: Faults) -> dict[str, Any]:
+    return {"outputs": outputs, "offTarget": faults.off_target, "copied": sorted(faults.copied)}
+
+
 def _lines_of(test: RouteTest, run: RunScores) -> dict[str, Any]:
-    hypotheses = run.outputs.hypotheses(test)
+    hypotheses, pivots = run.outputs.hypotheses(test), run.outputs.pivots(test)
     given = zip(test.sources, test.references or test.sources, strict=True)
     most = [
         _RUNAWAY_FACTOR * max(len(x.encode()) for x in pair) + _RUNAWAY_MARGIN for pair in given
@@ -121,10 +127,8 @@ def _lines_of(test: RouteTest, run: RunScores) -> dict[str, Any]:
     return {
         "system": run.outputs.facts.name,
         "label": run.outputs.facts.label,
-        "outputs": hypotheses,
-        "pivots": run.outputs.pivots(test),
+        **_hop(hypotheses, run.faults),
+        "pivot": pivots and _hop(pivots, run.pivot_faults),
         "scores": {k: np.round(x.astype(float), 1).tolist() for k, x in run.line_scores.items()},
-        "offTarget": run.faults.off_target,
-        "copied": sorted(run.faults.copied),
         "runaway": [row for row, line in enumerate(hypotheses) if len(line.encode()) > most[row]],
     }

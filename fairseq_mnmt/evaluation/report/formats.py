@@ -149,7 +149,7 @@ def _csv_text(text: str) -> str:
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
 
 
-def _unpacked(table: Table) -> Table:
+def unpacked(table: Table) -> Table:
     """Deviations, bold type and a caveat become columns of their own."""
     columns: list[Sequence[Entry]] = []
     rows = table.rows[: len(table.rows) - table.floors]
@@ -170,7 +170,7 @@ def _unpacked(table: Table) -> Table:
 def comma_separated(table: Table) -> str:
     """Numbers are bare, so that programs can read them. The marks are in the directions table."""
     file = io.StringIO()
-    rows = _cells(_unpacked(table), _csv_text, lambda entry: f"{entry.value:.{entry.digits}f}")
+    rows = _cells(unpacked(table), _csv_text, lambda entry: f"{entry.value:.{entry.digits}f}")
     csv.writer(file, lineterminator="\n").writerows(rows)
     return file.getvalue()
 

@@ -7,19 +7,22 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from fairseq_mnmt.evaluation.destdir import LINES
+from fairseq_mnmt.decoding.recommendations import Advice, Recommendation
 from fairseq_mnmt.evaluation.language_check import PASS_MARK, Verdict
 from fairseq_mnmt.evaluation.options import Evaluation
+from fairseq_mnmt.evaluation.recommend import RULE
 from fairseq_mnmt.evaluation.report.formats import Table
-from fairseq_mnmt.evaluation.report.matrices import LENGTH, layout_of, matrices, measured, measures
+from fairseq_mnmt.evaluation.report.matrices import is_marked, layout_of, matrices, measures
+from fairseq_mnmt.evaluation.report.page_data import script_data
 from fairseq_mnmt.evaluation.report.tables import (
     UNNAMED,
     evaluation_title,
     summary_scores,
 )
 from fairseq_mnmt.evaluation.report.text import findings
-from fairseq_mnmt.evaluation.results import Cell, Results, Summary, SystemFacts, route_name
+from fairseq_mnmt.evaluation.results import Cell, Results, Summary, SystemFacts
 from fairseq_mnmt.evaluation.significance import clear_leader
+from fairseq_mnmt.languages import Direction, language_name
 
 
 def render_page(results: Results, tables: Mapping[str, Table]) -> str:
@@ -33,39 +36,58 @@ def render_page(results: Results, tables: Mapping[str, Table]) -> str:
     environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
     numbers = {id(cell): number for number, cell in enumerate(results.cells)}
     environment.filters |= {
+        "brief": _brief,
         "cell_number": lambda cell: numbers[id(cell)],
         "evaluation_title": lambda summary: evaluation_title(summary, results),
         "leads": _leads,
         "marks": _marks,
         "summary_scores": summary_scores,
-        "table": lambda part, name: tables.get(f"{part['name']}/{name}".lstrip("/")),
+        "key": lambda part, name: f"{part['name']}/{name}".lstrip("/"),
+        "language_name": language_name,
     }
     environment.tests["shown_in"] = lambda cell, layout: layout_of(cell) == layout
     suites = results.by_suite()
-    unnamed = UNNAMED * (len(suites) > 1)
-    parts: list[dict[str, Any]] = [
-        {"name": name, "heading": name or unnamed, "results": part, "matrices": matrices(part)}
-        for name, part in suites.items()
-    ]
+    parts = [_part(name, part, len(suites) > 1) for name, part in suites.items()]
     return environment.get_template("page.html").render(
         results=results,
         tables=tables,
         parts=parts,
-        findings=findings(results),
         layouts={name: each.layout for part in parts for name, each in part["matrices"].items()},
         measures=measures(results),
         pass_mark=PASS_MARK,
         budgets=_distinct_budgets(tables["budget"]) if "budget" in tables else [],
-        data=_script_data(results),
+        rule=RULE,
+        data=script_data(results, tables),
         **_pictures(results.systems),
     )
 
 
-def line_file(cell: Cell) -> str:
-    """From the report's folder. Systems that differ in what is supervised share a file."""
-    is_similarity = cell.evaluation is Evaluation.SIMILARITY
-    name = f"{route_name(cell.route)}.{cell.segments}{'.similarity' * is_similarity}.js"
-    return "/".join(filter(None, [LINES, cell.suite, name]))
+def _part(name: str, results: Results, is_one_of_several: bool) -> dict[str, Any]:
+    """What the page shows of one test set."""
+    direct = {(x.system, x.direction): x for x in results.cells if layout_of(x) == "direct"}
+    systems = {run.label: run.name for run in results.systems}
+    advice: dict[str, dict[Direction, Any]] = {}
+    for each in results.recommendations:
+        direction = each.recommendation.direction
+        cell = direct.get((systems[each.system], direction))
+        advice.setdefault(each.system, {})[direction] = (each.recommendation, cell)
+    plain = replace(results, recommendations=[])  # They have a section of their own.
+    return {
+        "name": name,
+        "heading": name or UNNAMED * is_one_of_several,
+        "results": results,
+        "matrices": matrices(results),
+        "advice": advice,
+        "findings": {
+            metric: findings(replace(plain, metrics={metric: facts}))
+            for metric, facts in results.metrics.items()
+        },
+    }
+
+
+def _brief(found: Recommendation) -> str:
+    words = {Advice.HUB: f"via {','.join(found.pivots)}", Advice.DICTIONARY: "dict"}
+    return (words | {Advice.NONE: "no"}).get(found.advice, "direct")
 
 
 def _leads(summary: Summary, score: str, results: Results) -> bool:
@@ -84,6 +106,7 @@ def _marks(cell: Cell) -> list[str]:
     marks = {
         "supervised": cell.supervised,
         "struck": cell.struck,
+        "marked": is_marked(cell),
         "failed": verdict is Verdict.FAILED,
         "unjudged": verdict not in (Verdict.PASSED, Verdict.FAILED),
     }
@@ -116,34 +139,3 @@ def _pictures(systems: Sequence[SystemFacts]) -> dict[str, dict[str, str]]:
     curves = {title: address(svg) for title, svg in figures.validation_curves(systems).items()}
     plots = {s.label: address(figures.vector_plot(s.language_vectors, "")) for s in with_vectors}
     return {"curves": curves, "plots": plots}
-
-
-def _script_data(results: Results) -> dict[str, Any]:
-    """Figures are rounded here, so that they are those of the tables."""
-    shown = {
-        name: {
-            "title": facts.heading,
-            "isMetric": name in results.all_metrics,
-            "lowerIsBetter": facts.lower_is_better,
-            "passMark": PASS_MARK if name == "language" else None,
-        }
-        for name, facts in measures(results).items()
-    }
-    cells = [
-        {
-            "system": cell.system,
-            "route": cell.route,
-            "origin": f"{cell.test_set}, {cell.segments:,} segments",
-            "file": line_file(cell),
-            "values": {
-                name: f"{x:.{2 if name == LENGTH else 1}f}"
-                for name, x in measured(cell).items()
-                if x is not None
-            },
-            "margins": {name: f"{each.margin:.1f}" for name, each in cell.scores.items()},
-            "share": cell.language.right_language,
-            "check": str(cell.language),
-        }
-        for cell in results.cells
-    ]
-    return {"measures": shown, "cells": cells}

@@ -23,7 +23,7 @@ from fairseq_mnmt.evaluation.report.tables import (
     mean_agreement,
     paper_table,
 )
-from fairseq_mnmt.evaluation.results import GLOBAL_BLEU, MetricFacts, Results, SystemFacts
+from fairseq_mnmt.evaluation.results import MetricFacts, Results, SystemFacts
 from fairseq_mnmt.evaluation.significance import SIGNIFICANT, Contest, ranked
 
 _HEADLINES = (Evaluation.SUPERVISED, Evaluation.ZERO_SHOT, Evaluation.SIMILARITY)
@@ -44,7 +44,7 @@ def _leads(results: Results) -> Iterator[str]:
     for evaluation in _HEADLINES:
         own = [x for x in results.summaries if x.evaluation is evaluation and x.scores]
         if own:
-            metric = next(name for name in own[0].scores if name != GLOBAL_BLEU)
+            metric = next(name for name in results.all_metrics if name in own[0].scores)
             scores = {each.system: each.scores[metric] for each in own}
             lead = _lead(scores, results.all_metrics[metric], results)
             yield f"{evaluation_title(own[0], results)}: {lead}"

@@ -41,7 +41,7 @@ def test_stored_results_give_the_same_tables(version):
 def test_stored_results_give_a_page(version):
     results = Results.read(V1.with_name(version) / "results.json")
     page = html.fromstring(render_page(results, all_tables(results)))
-    assert len(page.xpath("//section[@class='matrices']//button")) == len(results.cells)
+    assert len(page.xpath("//section[@class='matrices']//td/button")) == len(results.cells)
     assert "leads" in page.get_element_by_id("findings").text_content()
 
 

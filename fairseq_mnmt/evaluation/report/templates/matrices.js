@@ -1,7 +1,7 @@
 // Users' text reaches the page through textContent only, so it is never read as markup.
 const byId = (id) => document.getElementById(id);
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
-const { cells, measures } = JSON.parse(byId("data").textContent);
+const { cells, measures, tables, names, through, leftOut } = JSON.parse(byId("data").textContent);
 const darkTheme = matchMedia("(prefers-color-scheme: dark)");
 
 // From the page's own colour to one that stands out from it.
@@ -30,24 +30,25 @@ function paint(element, share) {
 // The weak and the strong end of the one scale that all matrices share.
 function scaleOf(name) {
   // A struck round trip may be a copy that scores 100, which would wash out the rest.
-  const values = all(".matrices button:not(.failed)")
+  const values = all(".matrices .matrix button:not(.failed)")
     .map((button) => Number(cells[button.value].values[name] ?? 0));
   const lowest = values.reduce((least, value) => Math.min(least, value), 0);
   const highest = values.reduce((most, value) => Math.max(most, value), 1);
-  const { isMetric, lowerIsBetter } = measures[name];
-  const ends = isMetric ? [Math.floor(lowest / 5) * 5, Math.ceil(highest / 5) * 5] : [0, 100];
+  const { isMetric, isLength, lowerIsBetter } = measures[name];
+  if (isLength) return [0, 2];
+  const ends = isMetric || name === "chrf.floor" ? [Math.floor(lowest / 5) * 5, Math.ceil(highest / 5) * 5] : [0, 100];
   return lowerIsBetter ? ends.reverse() : ends;
 }
 
-// Similarity has no other metric, and nothing else has similarity.
+// Similarity has no other metric, nothing else has similarity, and a round trip has no floors.
 function measureFor(cell) {
   const name = byId("measure").value;
-  return name in cell.margins || !measures[name].isMetric ? name : Object.keys(cell.margins)[0];
+  return name in cell.values || name === "language" ? name : Object.keys(cell.margins)[0];
 }
 
 function showMatrices() {
-  for (const section of all(".matrices")) {
-    const buttons = all("button", section);
+  for (const section of all(".matrices:not([hidden])")) {
+    const buttons = all("[data-set]:not([hidden]) .matrix button", section);
     const name = measureFor(cells[buttons[0].value]);
     const { title, passMark } = measures[name];
     const [weak, strong] = scaleOf(name);
@@ -58,16 +59,14 @@ function showMatrices() {
       paint(button, (values[name] - weak) / (strong - weak));
     }
     section.querySelector(".shown").textContent = title;
+    section.classList.toggle("scores", measures[name].isMetric || measures[name].isLength);
+    for (const each of all(".download", section)) each.value = `${each.dataset.table}.${name}`;
     section.querySelector(".scale").textContent = `${weak} to ${strong}`;
     section.querySelector(".pass-mark").hidden = passMark === null;
     section.querySelector(".ramp").style.background =
       `linear-gradient(to right, ${[0, 0.5, 1].map((share) => `rgb(${shade(share)})`)})`;
   }
-  const distances = all(".distances span");
+  const distances = all(".distances td span");
   const farthest = distances.reduce((most, span) => Math.max(most, span.textContent), 0.01);
   distances.forEach((span) => paint(span, 1 - span.textContent / farthest));
 }
-
-byId("measure").addEventListener("change", showMatrices);
-darkTheme.addEventListener("change", showMatrices);
-showMatrices();

@@ -151,6 +151,8 @@ def _model_facts(summary: "ModelSummary", page: _Page) -> Facts:
         "vocabulary": _pieces(card.vocabulary, page),
         "training": f"{summary.updates:,} updates in {duration}",
     }
+    if card.drafted:
+        facts["search"] = card.drafted
     if card.pretrained:
         facts["pretrained"] = str(card.pretrained)
         if not card.pretrained.supervised_is_known:

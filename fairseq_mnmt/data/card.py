@@ -1,5 +1,6 @@
 """What a trained model knows about itself, besides its weights."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, field, replace
 from typing import Any
@@ -89,6 +90,13 @@ class ModelCard:
     dictionary: bytes | None = field(default=None, repr=False)
     identifier: bytes | None = field(default=None, repr=False)
     searches: dict[str, StoredSearch] = field(default_factory=dict)  # by direction
+
+    @property
+    def drafted(self) -> str | None:
+        """How many directions the dictionary has a hand in by default, if any."""
+        counts = Counter(x.method for x in self.searches.values() if x.method != "beam")
+        shares = (f"{name} in {count} of {len(self.searches)}" for name, count in counts.items())
+        return f"{' and '.join(sorted(shares))} directions" if counts else None
 
     @property
     def can_revise(self) -> bool:

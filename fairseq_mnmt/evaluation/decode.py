@@ -17,7 +17,7 @@ from typing import TypedDict
 
 from fairseq_mnmt import __version__
 from fairseq_mnmt.corpus.testsets import read_segments
-from fairseq_mnmt.decoding.options import FLOAT32, Beam, LengthPenalty, TranslateOptions
+from fairseq_mnmt.decoding.options import AUTO, FLOAT32, Beam, LengthPenalty, TranslateOptions
 from fairseq_mnmt.decoding.translator import Translator
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.evaluation.destdir import CACHE, OUTPUTS, Destdir, output_path
@@ -143,6 +143,7 @@ def _facts_of(run: Run, translator: Translator, options: EvaluateOptions) -> Sys
         training_seconds=summary.training_seconds,
         seed=summary.seed,
         remedies=card.remedies,
+        drafted=card.drafted if options.search == AUTO else None,
         decoding={
             "weights": summary.fingerprint,
             "engine": translator.engine_name,

@@ -58,6 +58,7 @@ class SystemFacts:
     pretrained: str | None = None  # What it was imported from, with the licence.
     supervised_is_known: bool = True
     entries: int | None = None  # A dictionary has these, and no parameters or updates.
+    drafted: str | None = None  # where its default search is not the network's alone
 
     @property
     def label(self) -> str:

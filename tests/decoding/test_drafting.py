@@ -142,6 +142,7 @@ def test_an_export_of_one_direction_revises_as_its_checkpoint_does(model, lines,
     checkpoint, export = map(Translator.load, (path, folder))
     assert export.translate(lines, **WAY) == checkpoint.translate(lines, **WAY, search="revise")
     assert export.directions == [("en", "de")]
+    assert "search by revise in 1 of 1 directions" in (folder / "README.md").read_text()
 
 
 def test_validation_prefers_a_good_network_and_else_the_dictionary(model, store, caplog):

@@ -47,6 +47,7 @@ def system_table(results: Results) -> Table:
             **_cost([system]),
             "updates": number(system.updates, 0),
             "remedies": (" ".join(system.remedies) or "none") if system.arch else "unknown",
+            "default search": system.drafted,
             "decoding": (system.entries is None and _decoding_text(system.decoding)) or None,
         }
         for system in results.systems

@@ -251,4 +251,5 @@ def _system_line(system: SystemFacts) -> str:
     return (
         f"{system.label}: {system.arch}, {system.parameters:,} parameters, {system.updates:,} "
         f"updates in {minutes:.1f} min, remedies: {' '.join(system.remedies) or 'none'}"
+        + (f"; searched by {system.drafted}" if system.drafted else "")
     )

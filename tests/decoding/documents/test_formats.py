@@ -176,7 +176,11 @@ def test_word_gets_whole_sentences_and_keeps_formats_fields_and_boxes():
         ("json", "[" * 101 + "]" * 101, "nests over 100 deep"),
         ("json", json.dumps("{n, plural, one {a}"), "malformed ICU message"),
         ("po", 'msgid "a"\nb', r"malformed.*line 2"),
-        ("po", PO_HEADER.replace(": de", ": fr") + 'msgid "a"\nmsgstr "b"', "translations into 'fr'"),
+        (
+            "po",
+            PO_HEADER.replace(": de", ": fr") + 'msgid "a"\nmsgstr "b"',
+            "translations into 'fr'",
+        ),
         ("xliff", "<!DOCTYPE a [<!ENTITY b 'c'>]><a/>", "entities"),
         ("xliff", "<a>" * 101, "nests over 100 deep"),
         ("xliff", "<xliff>\n&", "line 2: malformed XML"),

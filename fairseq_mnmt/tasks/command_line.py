@@ -72,7 +72,8 @@ def parse_args_and_arch(
         print(_help_page(parser, flags, chosen, command), end="")
         sys.exit(0)
     flag_checks.refuse_unsupported(general, parser, command)
-    if command == "train":  # Not in `sys.argv`, since a requeued job computes other words.
+    if command == "train" and general.arch in (None, *SCHEMES):  # Any other is refused below.
+        # These stay out of `sys.argv`, since a requeued job computes other words.
         words = _checked(auto_preset.expand(given_words, flags, general), flags)
         general = parser.parse_known_args(words)[0]
     parser.set_defaults(**flag_checks.defaults(general, command))

@@ -57,7 +57,7 @@ def test_no_lesson_or_table_has_a_held_out_sentence_and_nothing_else_is_lost(fol
 def test_pairs_give_up_mostly_the_same_sentences_and_at_most_one_line_in_twenty(folder):
     store = HeldOutStore(folder, 1000)
     german, french = (lines_of(store.bitext("valid", pair).source) for pair in (DE, FR))
-    assert (len(german), len(french)) == (450 // 20, 400 // 20)
+    assert (len(german), len(french)) == (300 // 20, 400 // 20)  # none of a named corpus
     assert len(german & french) > 10
 
 

@@ -23,18 +23,18 @@ from fairseq_mnmt.languages import Direction
 
 # Each sign runs from 0 to 1. A sentence's merit is the geometric mean of those that the model has.
 _WEIGHTS = {
-    "probability": 2.2,  # of the output, by the character, so that short pieces are no advantage
-    "sureness": 1.2,  # the mean probability of its pieces, which one rare word cannot sink
-    "reverse": 0.8,  # the same for the source, given the output
-    "spelling": 0.3,  # the output's probability by its language's letters alone
-    "draft": 1.5,  # its chrF against the dictionary's translation
+    "probability": 2.6,  # of the output, by the character, so that short pieces are no advantage
+    "sureness": 1.5,  # the mean probability of its pieces, which one rare word cannot sink
+    "reverse": 0.7,  # the same for the source, given the output
+    "spelling": 0.2,  # the output's probability by its language's letters alone
+    "draft": 1.7,  # its chrF against the dictionary's translation
     "round trip": 0.3,  # the source's chrF against the dictionary's translation of it
 }
-_LEAST_SIGN, _LEAST_STEP, _POWER = 0.02, -30, 1.9
+_LEAST_SIGN, _LEAST_STEP, _POWER = 0.02, -30, 1.7
 # With no merit at all, a text shares some letters with its reference, and more if both are long.
 _BY_CHANCE, _HALF_CHANCE_AT = 0.38, 60
 _IN_OTHER_LANGUAGE = 0.5  # what is left of the merit
-_SHORTNESS, _REPETITION = 0.3, 0.3  # powers
+_SHORTNESS, _REPETITION = 0.25, 0.25  # powers
 
 Chain = Sequence[str]  # a text, in each language of a route
 
@@ -149,7 +149,8 @@ def _score(route: Route, hops: Sequence[Direction], chains: Sequence[Chain]) -> 
         for own, row, length in zip(found.T, scored, lengths, strict=True):
             steps = np.fmax(row, _LEAST_STEP)  # A model that has diverged gives NaN.
             own += steps.mean(), steps.sum() / length, np.log(np.exp(steps).mean())
-    return [found[0].tolist(), *np.exp(found[1:]).tolist()]
+    # A second hop loses less than the first: what was hard is gone by then.
+    return [found[0].tolist(), *np.exp(found[1:] / math.sqrt(len(hops))).tolist()]
 
 
 def _length(text: str) -> int:

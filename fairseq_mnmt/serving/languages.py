@@ -7,6 +7,7 @@ from typing import Any
 from fairseq_mnmt.decoding.translator import Translator
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.languages import (
+    hub_of,
     is_same,
     language_name,
     match_language,
@@ -41,8 +42,10 @@ class Languages:
 
     @cached_property
     def first_choice(self) -> dict[str, Any]:
-        """The languages that a page starts with."""
-        ((target, _),) = Counter(x for to in self._targets.values() for x in to).most_common(1)
+        """The languages that a page starts with: any, into the hub."""
+        targets = {target for _, target in self._model.directions}
+        hub = hub_of(self._model.card.supervised or self._model.directions)
+        target = self.public[hub if hub in targets else min(targets)]
         return {
             "source": {"code": "auto", "name": "Detect language"},
             "target": {"code": target, "name": language_name(target)},

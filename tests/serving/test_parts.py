@@ -7,6 +7,7 @@ from aiohttp import web
 from aiohttp.test_utils import make_mocked_request
 
 from fairseq_mnmt.data.identifier import Identifier
+from fairseq_mnmt.languages import Direction, languages_of
 from fairseq_mnmt.serving import downloads
 from fairseq_mnmt.serving.languages import Languages
 
@@ -24,6 +25,15 @@ def test_codes_are_short_where_that_is_unambiguous():
     ]
     assert languages.listing[0]["targets"] == ["en"]
     assert languages.detect(["这是一只在草地上跑的狗。"])["language"] == "zh-Hans"
+
+
+@pytest.mark.parametrize(("served", "first"), [("aym-es es-gn gn-aym", "es"), ("es-gn", "gn")])
+def test_a_page_starts_into_the_hub_if_it_can(served, first):
+    directions, trained = (list(map(Direction.parse, x.split())) for x in (served, "aym-es es-gn"))
+    model = SimpleNamespace(directions=directions, card=SimpleNamespace(supervised=trained))
+    codes = languages_of(directions)
+    languages = Languages(SimpleNamespace(languages=codes, directions=directions, model=model))
+    assert languages.first_choice["target"]["code"] == first
 
 
 @pytest.mark.parametrize(

@@ -101,10 +101,9 @@ function original() {
 }
 
 async function translate(signal) {
-  const given = original();
   from = source.value;
+  const given = original();
   if (from === "auto") from = given && languageOf((await ask("detect", given, signal))[0].language)?.code;
-  byId("detected").textContent = from && source.value === "auto" ? `Detected: ${languageOf(from).name}` : "";
   if (!from && given) throw new Error("This does not look like any of the model's languages. Choose one under From.");
   if (!from) return show([{ title: "Translation" }]);
 
@@ -132,7 +131,7 @@ function show(ways, advice = ["", ""]) {
 
 function card(way) {
   const article = byId("result").content.firstElementChild.cloneNode(true);
-  const [title, badge, copy, box, note, warning] = article.querySelectorAll("h2, .badge, button, .box, p");
+  const [title, badge, copy, warning, box, note] = article.querySelectorAll("h2, .badge, button, .box, p");
   title.textContent = way.title;
   badge.hidden = !way.recommended;
   if (Number.isFinite(way.lowest)) {
@@ -192,6 +191,8 @@ function update(pause = 0) {
     if (signal.aborted) return;
     if (problem) show([]);
     results.ariaBusy = "false";
+    const detected = source.value === "auto" && languageOf(from);
+    byId("detected").textContent = detected ? `Detected: ${detected.name}` : "";
     byId("problem").hidden = !problem;
     byId("error").textContent = problem?.message ?? "";
     byId("retry").hidden = !(problem instanceof Outage);

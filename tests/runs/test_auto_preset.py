@@ -175,7 +175,7 @@ def test_the_schedule_ends_with_the_time_though_the_run_slows_and_stops(data, tm
     rates = [float(entry["lr"]) for entry in fairseq_jobs.logged(log, "train_inner")]
     assert rates == sorted(rates, reverse=True) and rates[9] == 0.01 and rates[-1] < 0.001
     saved = Checkpoint.load(tmp_path / LAST)
-    assert (saved.updates, len(rates)) == (19, 19)  # The last is the one that crosses the line.
+    assert saved.updates == len(rates) and abs(saved.training_seconds - 3600) < 300  # one update
     assert any(row.batches for row in saved.card.budget if "back-translation" in row.name)
     assert 0 < sum(row.batches for row in saved.card.budget if "auto-enc" in row.name) <= 2 * 5
     assert "nothing to do" in train(*flags).stdout

@@ -99,7 +99,7 @@ def test_any_facts_and_flags_give_settings_that_can_run():
 
 
 def test_the_clock_never_goes_back_and_leaves_time_to_close():
-    clock, shares = Clock(1000, now=200), []  # after a slow start
+    clock, shares = Clock(1000, now=200, chooses_searches=True), []  # after a slow start
     for now in range(201, 1000):
         clock.saving = {400: 90, 600: 30}.get(now, clock.saving)
         clock.advance(now)

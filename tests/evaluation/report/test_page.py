@@ -135,7 +135,7 @@ def test_curves_that_coincide_differ_in_their_marks(copier):
 
 def test_cells_are_marked_and_struck(visit, copier):
     page = visit(copier.as_uri())
-    ours = "#round-trip .scroll:first-child .matrix button"  # de-en, de-fr, en-de, en-fr, fr-de and fr-en
+    ours = "#round-trip .scroll:first-child button"  # de-en, de-fr, en-de, en-fr, fr-de and fr-en
     struck = [line == "line-through" for _, line in styles(page, ours, "textDecorationLine")]
     assert struck == [False, True, False, False, True, False]
     assert [x == "none" for _, x in styles(page, ours, "boxShadow")] == struck
@@ -366,8 +366,8 @@ def test_downloads_keep_text_as_text(visit, two_sets):
 def test_every_table_has_a_download(visit, copier):
     page = visit(copier.as_uri())
     script = """(all) => all.filter((table) => {
-        const button = table.closest("[data-metric], [data-set], section").querySelector(".download");
-        return !(button?.value in tables);
+        const part = table.closest("[data-metric], [data-set], section");
+        return !(part.querySelector(".download")?.value in tables);
     }).length"""
     assert page.eval_on_selector_all("main table", script) == 0
     files = {path.name.removesuffix(".csv") for path in copier.parent.glob("tables/*.csv")}

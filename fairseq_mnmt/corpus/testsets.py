@@ -120,12 +120,12 @@ def _read_whole(corpus: Corpus) -> list[Row]:
 
 
 def _warn_of_blanks(test_set: TestSet, corpus: Corpus) -> None:
-    """They are kept, but may be a spreadsheet's title or its row of totals."""
+    """They keep their places, but may be a spreadsheet's title or its row of totals."""
     rows = enumerate(zip(*test_set.segments.values(), strict=True), start=1)
     if blank := [number for number, row in rows if not all(map(str.strip, row))]:
         logger.warning(
             f"warning: {corpus.describe(list(test_set.segments))} has segments with a blank side: "
-            f"{len(blank):,}, the first being segment {blank[0]:,}. They are scored like any other."
+            f"{len(blank):,}, the first being segment {blank[0]:,}."
         )
 
 

@@ -7,7 +7,7 @@ from enum import StrEnum
 from itertools import pairwise
 from pathlib import Path
 
-from fairseq_mnmt.decoding.options import AUTO
+from fairseq_mnmt.decoding.options import AUTO, DICTIONARY
 from fairseq_mnmt.errors import MnmtError, reporting_os_errors
 from fairseq_mnmt.languages import Direction, through
 from fairseq_mnmt.stored import read_json, write_json
@@ -78,7 +78,7 @@ class Recommendation:
 
     def way_of(self, pivots: Sequence[str], search: str) -> Advice | None:
         """The way that these flags take, unless the evaluation tried no such way."""
-        if search == Advice.DICTIONARY:
+        if search == DICTIONARY:
             return Advice.DICTIONARY
         if search != AUTO or (pivots and list(pivots) != self.pivots):
             return None

@@ -92,7 +92,7 @@ def remember_recommendations(plan: Plan, results: Results) -> None:
         if not own:
             logger.info(
                 f"{facts.label}: no recommendation, which takes {LEAST_SEGMENTS} lines with "
-                "references, and for a zero-shot direction through-hub as well"
+                "references, --search auto, and for a zero-shot direction through-hub as well"
             )
             continue
         code, fingerprint = run.own_codes.__getitem__, facts.decoding["weights"]

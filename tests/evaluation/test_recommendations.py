@@ -99,6 +99,7 @@ def test_half_of_the_evidence_recommends_nothing(tmp_path):
     results, _ = run(tmp_path, FakeModel("a", PAIRS), evaluations="zero-shot")
     assert not results.recommendations
     assert not run(tmp_path, FakeModel("a", "de-fr"), limit=2)[0].recommendations
+    assert not run(tmp_path, FakeModel("a", "de-fr"), search="beam")[0].recommendations
 
 
 def test_another_systems_few_directions_are_compared_like_with_like(tmp_path):

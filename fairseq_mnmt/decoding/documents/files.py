@@ -117,9 +117,7 @@ class _Way:
             logger.info("no direct model, so translating through %s", ", ".join(route.pivots))
         if not (found := self._translator.recommendations.get(route.direction)):
             return
-        taken = found.way_of(
-            route.pivots if options.pivot else [], getattr(options, "search", "auto")
-        )
+        taken = found.way_of(route.pivots if options.pivot else [], options.search)
         if taken and (warning := found.warning(taken)):
             logger.warning(f"warning: {warning}")
         elif taken is Advice.DIRECT and found.flags:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from fairseq_mnmt.errors import MnmtError
+from fairseq_mnmt.evaluation.cells import RunScores, Scored
 from fairseq_mnmt.evaluation.destdir import (
     CACHE,
     LINES,
@@ -34,7 +35,6 @@ from fairseq_mnmt.evaluation.report.page import render_page
 from fairseq_mnmt.evaluation.report.page_data import line_file
 from fairseq_mnmt.evaluation.report.tables import all_tables
 from fairseq_mnmt.evaluation.results import Results, route_name
-from fairseq_mnmt.evaluation.score import RunScores, Scored
 from fairseq_mnmt.evaluation.suites import RouteTest
 
 # In bytes, which vary less between scripts than characters or words do.

@@ -40,7 +40,7 @@ def readme(
     # transformers knows no way through a pivot.
     evaluated = [known[x] for x in sorted(known) if x in directions or not transformers]
     codes = filter(_ISO_CODE.fullmatch, map(standard_code, languages))
-    header = {
+    header: dict[str, Any] = {
         "language": sorted(set(filter(tag_is_valid, codes))),
         **_licence_fields(licence or (origin and origin.licence) or ""),
         "library_name": "transformers" if transformers else "ctranslate2",

@@ -194,8 +194,8 @@ class Translator:
                 given[n] = best
         chains = []
         for line, each, text in zip(sources, given, texts, strict=True):
-            way = getattr(each, "pivots", ())
-            if len(way) != len(route.pivots) and getattr(each, "pieces", ()):
+            way, pieces = getattr(each, "pivots", ()), getattr(each, "pieces", ())
+            if len(way) != len(route.pivots) and (way or pieces):
                 raise MnmtError("Give the `pivot` that the translations were made with.")
             chains.append((line, *(way or [line] * len(route.pivots)), text))  # if it was copied
         return [each.confidence for each in self.rate(route, chains)]

@@ -60,14 +60,15 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 def format_of(name: str | Path, source: str = "") -> str:
     """By a file's name. One that ends in its `source` language, as `test.arb` may, is lines."""
     suffix = Path(plain_name(Path(name))).suffix.lower()
-    if source and suffix[1:].isalpha() and is_same(suffix[1:], source):
+    is_known = suffix in SUFFIXES or _OTHER_STRUCTURED.fullmatch(suffix)
+    if not is_known or (source and is_same(suffix[1:], source)):
         return TEXT
-    if _OTHER_STRUCTURED.fullmatch(suffix):
+    if suffix not in SUFFIXES:
         raise MnmtError(
             f"{name}: {suffix} files have a structure that translating would destroy. Convert it "
             f"to one of {', '.join(SUFFIXES)}, or give --format text to take it as plain lines."
         )
-    return SUFFIXES.get(suffix, TEXT)
+    return SUFFIXES[suffix]
 
 
 class Document(Generic[AnyStr]):

@@ -23,6 +23,7 @@ _DROPPED = {"lang", "lastRenderedPageBreak", "noProof", "proofErr"}
 _WORDS = {"fldSimple", "m:oMath", "object", "ruby", "sym"}
 _BREAKS = {"br", "cr", "ptab", "tab", "fldChar", "instrText", "sdtPr", "sdtEndPr"}
 _BREAKS |= {"customXmlPr", "pPr", "smartTagPr"}
+_RANGE = re.compile(r"(bookmark|perm|\w+Range)(Start|End)")
 _CHARACTERS = {"noBreakHyphen": "\u2011", "softHyphen": "\xad"}
 _FORMAT = "format "  # starts the name of a mark that stands for a run's properties
 
@@ -163,6 +164,9 @@ class _Part:
                 yield _Item(Piece(edges[0], child.start_tag, name), "", child)
                 yield from self._items(child)
                 yield _Item(Piece(edges[1], child.end_tag, name), "", child)
+            elif edge := _RANGE.fullmatch(child.name):
+                role = Role.OPEN if edge[2] == "Start" else Role.CLOSE
+                yield _Item(Piece(role, child.source, edge[1] + child.get("id")), "", child)
             elif child.name not in _DROPPED:
                 yield _Item(Piece(_role(child), self._whole(child)), "", child)
 

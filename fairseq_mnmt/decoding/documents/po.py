@@ -50,9 +50,8 @@ def _header(catalogue: Any, job: Job) -> dict[str, str]:
     named = (language_named(named, ()) if named.isalpha() else "") or named
     if not named or not may_be_same(named, job.target):
         if named and any(x.msgstr or any(x.msgstr_plural.values()) for x in catalogue):
-            raise job.error(
-                f"it has translations into {named[:64]!r}. For {job.target}, start from its template."
-            )
+            problem = f"it has translations into {named[:64]!r}."
+            raise job.error(f"{problem} For {job.target}, start from its template.")
         header["Language"] = job.target.replace("-", "_")
     has_plurals = any(any(each.msgstr_plural.values()) for each in catalogue)
     is_own = has_plurals or header["Language"] == catalogue.metadata.get("Language")

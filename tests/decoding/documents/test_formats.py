@@ -49,11 +49,17 @@ PLURAL = 'msgid "{}"\nmsgid_plural "%d dogs"\nmsgstr[0] ""\nmsgstr[1] ""\n'
         ("srt", CUE + "{\\an8}<i>a\nb</i>\n\n" + CUE + "- c\n- d", ["a b", "- c", "- d"]),
         ("vtt", "WEBVTT\n\nNOTE a\n\nb\n00:01.000 --> 00:02.000\n<v C>d &amp; e", ["d & e"]),
         (
+            "docx",
+            docx(f"<w:p>{run('a ')}<w:commentRangeStart/>{run('b')}<w:commentRangeEnd/></w:p>"),
+            ["a <x1>b</x1>"],
+        ),
+        (
             "wrapped",
             "a\n b\n\nTitle\n=====\n- c\n  d\n- e\n",
             ["a b", "Title", "=====", "- c d", "- e"],
         ),
     ],
+    ids=lambda value: repr(value)[:20],
 )
 def test_the_texts_that_a_model_gets(format, content, texts):
     assert Document(content, format, "de").texts == texts
@@ -86,7 +92,12 @@ def test_how_a_translation_is_written(format, content, translation, expected):
 
 
 @pytest.mark.parametrize(
-    ("target", "tag"), [("deu_Latn", '<html lang="de">'), ("ar", '<html dir="rtl" lang="ar">')]
+    ("target", "tag"),
+    [
+        ("deu_Latn", '<html lang="de">'),
+        ("x1", '<html lang="x1">'),
+        ("ar", '<html dir="rtl" lang="ar">'),
+    ],
 )
 def test_a_page_names_its_new_language(target, tag):
     assert translated("<html lang=en>", "html", str, target) == tag
@@ -106,9 +117,10 @@ def test_a_file_keeps_its_encoding_where_that_can_spell_the_translation():
 
 
 def test_a_catalogue_keeps_its_translations_and_marks_the_new_ones():
-    old = '#, c-format\nmsgid "a %s"\nmsgstr ""\n\nmsgid "b"\nmsgstr  "c"\n\n#| msgid "d"\nmsgid "e"\nmsgstr ""\n'
-    new = '#, fuzzy, c-format\nmsgid "a %s"\nmsgstr "A %s"\n\nmsgid "b"\nmsgstr  "c"\n\n#, fuzzy\n#| msgid "d"\nmsgid "e"\nmsgstr "E"\n'
-    assert translated(PO_HEADER + old, "po", shouted) == PO_HEADER + new
+    frame = PO_HEADER + '#, {}c-format\nmsgid "a %s"\nmsgstr "{}"\n\nmsgid "b"\nmsgstr  "c"\n\n'
+    frame += '{}#| msgid "d"\nmsgid "e"\nmsgstr "{}"\n'
+    new = frame.format("fuzzy, ", "A %s", "#, fuzzy\n", "E")
+    assert translated(frame.format("", "", "", ""), "po", shouted) == new
 
 
 @pytest.mark.parametrize(

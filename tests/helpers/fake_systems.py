@@ -95,6 +95,7 @@ class FakeModel:
         defaults = {"arch": "fake", "parameters": 1234567, "updates": 100, "training_seconds": 90.0}
         defaults |= {"fingerprint": name, "seed": None, "pretrained": None, "language_vectors": {}}
         defaults |= {"remedies": [], "budget": [], "validations": [], "identifier": None}
+        defaults |= {"drafted": None}
         self.facts = SimpleNamespace(languages=languages, supervised=supervised, **defaults | facts)
         self.name = name
         self.segmentation = sentencepiece_model()

@@ -49,7 +49,15 @@ def test_each_precision_has_a_cache_of_its_own(model, demo_corpus, tmp_path, cap
         return json.loads((tmp_path / "results.json").read_text())["systems"][0]["decoding"]
 
     exact = settings()
-    assert set(exact) == {"weights", "engine", "device", "beam", "length_penalty", "wu_penalty"}
+    assert set(exact) == {
+        "weights",
+        "engine",
+        "device",
+        "search",
+        "beam",
+        "length_penalty",
+        "wu_penalty",
+    }
     assert settings("--precision", "bfloat16") == exact | {"precision": "bfloat16"}
     assert "decoded 0;" not in caplog.text
     assert settings("--precision", "float32") == exact

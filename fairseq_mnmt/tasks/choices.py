@@ -288,7 +288,7 @@ def _lessons(run: _Run) -> None:
     seconds = min(facts.tokens / DICTIONARY_SPEED, facts.directions * DICTIONARY_SECONDS)
     if run.sparseness or seconds < 0.15 * run.seconds:
         run.pick("with_dictionary", True, "validation then picks how each direction is translated")
-    room = max(1 - sum(run.count(flag) for flag in SHARES), 0)
+    room: float = max(1 - sum(run.count(flag) for flag in SHARES), 0)
     if typed.get("teacher") and not typed.keys() & {"teach_sources", "teach_targets"}:
         run.pick("teach_targets", _round(0.8 * room), "the model learns from --teacher")
     if typed.get("teacher") or typed.get("train_only"):

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from fairseq import options
 
@@ -26,5 +27,7 @@ def rehearse(flags: Mapping[str, str]) -> None:
     finally:
         logging.disable(logging.NOTSET)
     check_limits(Component("arch", args.arch).config, args)
-    given = {x.name: getattr(args, x.name, x.default) for x in fields(MixtureOptions)}
+    given: dict[str, Any] = {
+        x.name: getattr(args, x.name, x.default) for x in fields(MixtureOptions)
+    }
     Mixture(Store(Path(args.data)), MixtureOptions(**given), args.max_update)

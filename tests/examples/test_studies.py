@@ -82,5 +82,7 @@ def test_on_americasnlp_training_chooses_all_but_the_length(write_corpus, jobs_o
     write_corpus("americasnlp/schemes.yaml", 30)
     jobs = jobs_of("americasnlp/schemes.yaml")
     assert [(x["arch"], x["seed"]) for x in jobs] == [(x, y) for x in ARCHS for y in "12"]
-    own = {"data", "save-dir", "distributed-world-size"}
+    # With a dictionary's help, the scores would not be those of the schemes alone.
+    assert {(x["with-dictionary"], x["revise"]) for x in jobs} == {("False", "0.0")}
+    own = {"data", "save-dir", "distributed-world-size", "with-dictionary", "revise"}
     assert {flag for job in jobs for flag in job} - own == {"arch", "seed", "max-update"}

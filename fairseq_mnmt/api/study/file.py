@@ -83,6 +83,8 @@ class StudyFile:
         except MnmtError as error:  # There is no --encoding for this file.
             advice = "Save the file as UTF-8."
             raise MnmtError(re.sub(r"(?<=\. )[^.]*--encoding.*", advice, str(error))) from None
+        if root is None:
+            raise MnmtError(f"{path} is empty. A study starts with the section 'prepare'.")
         self._sections = {each.key: each for each in self._entries(_Entry("", root, str(path)))}
         for key, _, place in self._sections.values():
             if key not in SECTIONS:
@@ -192,8 +194,8 @@ def _option(key: str) -> str:
     return spell(key.lstrip("-"))
 
 
-def _is_null(node: yaml.Node | None) -> bool:
-    return node is None or node.tag == "tag:yaml.org,2002:null"
+def _is_null(node: yaml.Node) -> bool:
+    return node.tag == "tag:yaml.org,2002:null"
 
 
 def _texts(node: yaml.Node) -> list[str]:

@@ -1,5 +1,7 @@
 """Prints docs/flags.md, from the flags' own definitions."""
 
+import re
+import textwrap
 from argparse import ArgumentParser
 from collections import defaultdict
 from collections.abc import Iterator
@@ -16,9 +18,11 @@ Row = tuple[str, str]  # a flag and its help
 _INTRODUCTION = """\
 # Flags
 
-`python scripts/flags_page.py > docs/flags.md` writes this page. fairseq's own flags work as well;
-[Training](training.md) gives the defaults that differ here.
+`python scripts/flags_page.py > docs/flags.md` writes this page. Defaults are in brackets, but
+training [chooses its own](training.md#what-is-chosen) for many. Its `--help` also lists those of
+fairseq's flags that work here.
 """
+_WIDTH, _INDENT = 100, 28
 
 
 def dataclass_rows(config: Any) -> list[Row]:
@@ -28,9 +32,8 @@ def dataclass_rows(config: Any) -> list[Row]:
 def command_rows(command: str) -> Iterator[Row]:
     add_flags(parser := ArgumentParser(add_help=False), command_of(command)[1])
     for action in parser._actions:
-        value = "" if action.nargs == 0 else action.metavar or action.dest.upper()
-        value = " ".join(value) if isinstance(value, tuple) else value
-        yield f"{', '.join(action.option_strings)} {value}".strip(), str(action.help) % ()
+        value = " ".join(action.metavar) if isinstance(action.metavar, tuple) else action.metavar
+        yield f"{', '.join(action.option_strings)} {value or ''}".strip(), str(action.help) % ()
 
 
 def sections() -> Iterator[tuple[str, list[Row]]]:
@@ -47,8 +50,8 @@ def sections() -> Iterator[tuple[str, list[Row]]]:
 
 
 def line(name: str, text: str) -> str:
-    cells = [cell.replace("|", r"\|") for cell in (f"`{name}`", text)]
-    return f"| {' | '.join(cells)} |"
+    text, start = re.sub(r"\(default: (.*)\)$", r"[\1]", text), f"{name}  ".ljust(_INDENT)
+    return textwrap.TextWrapper(_WIDTH, start, " " * _INDENT, break_on_hyphens=False).fill(text)
 
 
 def page() -> str:
@@ -62,7 +65,7 @@ def page() -> str:
             else:
                 shared[first].append(f"`{row[0].split()[0].rstrip(',')}`")
         lines += [f"## `{title}`\n"] if rows else []
-        lines += ["| Flag | Meaning |", "|---|---|", *own, ""] if own else []
+        lines += ["```text", *own, "```\n"] if own else []
         lines += [f"As in `{first}`: {', '.join(names)}.\n" for first, names in shared.items()]
     return "\n".join(lines)
 

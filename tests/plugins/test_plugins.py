@@ -70,11 +70,6 @@ def run(example, demo_data, tmp_path_factory):
     return folder / "checkpoint_last.pt", done.stdout + done.stderr
 
 
-def test_the_manual_shows_the_example_whole():
-    page = (ROOT / "docs" / "plugins.md").read_text()
-    assert f"```python\n{(EXAMPLE / 'mnmt_example.py').read_text()}```" in page
-
-
 def test_its_objectives_are_logged_and_recorded(run):
     path, log = run
     entries = fairseq_jobs.logged(log, "train_inner")

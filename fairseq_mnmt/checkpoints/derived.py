@@ -1,8 +1,9 @@
 """Models made from checkpoints: their mean, one with another language, one of another scheme."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import fields, replace
-from itertools import islice, product
+from itertools import chain, islice, product
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +46,21 @@ def average(checkpoints: Sequence[Checkpoint], output: Path) -> None:
         remedies=list(dict.fromkeys(remedy for card in cards for remedy in card.remedies)),
         identifier=merged(newest.card.identifier, *(card.identifier for card in cards)),
     )
+    # Only the end of a run chooses searches, and without them the mean might lose to any member.
+    ends = chain(sorted(checkpoints, key=lambda x: -x.updates), _end_of_run(newest))
+    if chosen := next(
+        (x.card for x in ends if x.card.searches.keys() > card.searches.keys()), None
+    ):
+        card = replace(card, dictionary=chosen.dictionary, searches=chosen.searches)
     newest.save_derived(output, means, card)
+
+
+def _end_of_run(checkpoint: Checkpoint) -> Iterator[Checkpoint]:
+    """The last checkpoint of its run, if that lies beside it."""
+    for path in checkpoint.path.parent.glob("checkpoint_last*.pt"):
+        with suppress(MnmtError):
+            if (last := Checkpoint.peek(path)).run.get("id", "") == checkpoint.run.get("id"):
+                yield last
 
 
 def _check_match(first: Checkpoint, other: Checkpoint) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -13,11 +14,27 @@ from fairseq_mnmt.languages import Direction
 
 _MOST_COMPARED, _MOST_GATHERED = 10**6, 2 * 10**7  # lines: the time, and the memory
 _MOST_READ, _TRIED, _ONE_IN = 100_000, 200, 10  # lines, to find the share of new words
+_TEXTS = WeakKeyDictionary[Store, dict[str, IdColumn | None]]()  # Several lessons share each.
 
 
 def text_of(store: Store, language: str) -> IdColumn | None:
-    """Each line once, since the sides of a hub may be one text."""
-    columns = [x for split in ("mono", "train") for x in store.columns(split, language) if len(x)]
+    """Each line once, since the sides of a hub may be one text. Of very many, a sample."""
+    if language not in (texts := _TEXTS.setdefault(store, {})):
+        texts[language] = _gathered(_columns(store, language))
+    return texts[language]
+
+
+def count_lines(store: Store, language: str) -> int:
+    """How many `text_of` has, or has sampled from."""
+    count = sum(map(len, _columns(store, language)))
+    return count if count > _MOST_COMPARED else len(text_of(store, language) or ())
+
+
+def _columns(store: Store, language: str) -> list[IdColumn]:
+    return [x for split in ("mono", "train") for x in store.columns(split, language) if len(x)]
+
+
+def _gathered(columns: Sequence[IdColumn]) -> IdColumn | None:
     if len(columns) < 2:
         return next(iter(columns), None)
     step = -(-sum(map(len, columns)) // _MOST_GATHERED)

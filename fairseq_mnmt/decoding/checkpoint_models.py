@@ -10,13 +10,15 @@ from pathlib import Path
 import torch
 
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
-from fairseq_mnmt.data.card import ModelCard, ModelSummary
+from fairseq_mnmt.data.card import ModelCard, ModelSummary, StoredSearch
 from fairseq_mnmt.data.profiles import merged
+from fairseq_mnmt.data.vocabulary import Segmenter
 from fairseq_mnmt.decoding.conversion import Identities, convert, obstacle_in
 from fairseq_mnmt.decoding.ctranslate import CTranslate2Decoder
+from fairseq_mnmt.decoding.dictionary import joined
 from fairseq_mnmt.decoding.engine import Engine
 from fairseq_mnmt.decoding.model import Model
-from fairseq_mnmt.decoding.options import FLOAT32, TORCH
+from fairseq_mnmt.decoding.options import DICTIONARY, FLOAT32, METHODS, REVISE, TORCH
 from fairseq_mnmt.decoding.search import Decoder
 from fairseq_mnmt.decoding.torch_decoder import TorchDecoder
 from fairseq_mnmt.errors import MnmtError, reporting_os_errors
@@ -36,23 +38,23 @@ class CheckpointModel(Model):
     def networks(self, direction: Direction) -> Sequence[Network]:
         """Those that translate the direction together."""
 
-    def _build_decoder(self, direction: Direction) -> Decoder:
+    def _build_decoder(self, direction: Direction, way: Direction) -> Decoder:
         networks = self.networks(direction)
         if self.engine.kind == TORCH:
-            return _on_torch(networks, direction)
+            return _on_torch(networks, way)
         with (
             tempfile.TemporaryDirectory(prefix="mnmt-") as folder,
             reporting_os_errors(Path(folder).parent),
         ):
-            convert(networks[0], direction, Path(folder), self.engine.int8)
-            source, target = map(networks[0].vocabulary.of, direction)
+            convert(networks[0], way, Path(folder), self.engine.int8)
+            source, target = map(networks[0].vocabulary.of, way)
             return CTranslate2Decoder(Path(folder), source, target, self.engine)
 
-    def _build_sampler(self, direction: Direction) -> Decoder:
+    def _build_sampler(self, direction: Direction, way: Direction) -> Decoder:
         if self.engine.kind_is_named:
-            return super()._build_sampler(direction)
+            return super()._build_sampler(direction, way)
         device = str(self.engine.device)
-        return _on_torch([network.to(device) for network in self.networks(direction)], direction)
+        return _on_torch([network.to(device) for network in self.networks(direction)], way)
 
     def _placed(self, network: Network) -> Network:
         if self.engine.kind != TORCH:
@@ -77,8 +79,8 @@ class Ensemble(CheckpointModel):
         self._networks = list(map(self._placed, networks))
         self._identities = Identities(self._networks[0])
 
-    def identity(self, direction: Direction) -> Hashable:
-        return self._identities.of(direction)
+    def identity(self, direction: Direction, way: Direction) -> Hashable:
+        return self._identities.of(way)
 
     def networks(self, direction: Direction) -> Sequence[Network]:
         return self._networks
@@ -105,7 +107,13 @@ class Pairwise(CheckpointModel):
             targets=sorted({direction.target for direction in directions}),
             remedies=_remedies(cards),
             budget=[row for card in cards for row in card.budget],
+            dictionary=joined(cards),
             identifier=merged(*(card.identifier for card in cards)),
+            searches={
+                str(direction): search
+                for direction, member in sorted(self._by_direction.items())
+                if (search := member.card.searches.get(str(direction)))
+            },
         )
         self.obstacle = _first_obstacle(checkpoints)
         super().__init__(card, directions, engine.settle(self.obstacle))
@@ -113,8 +121,14 @@ class Pairwise(CheckpointModel):
     def networks(self, direction: Direction) -> Sequence[Network]:
         return [self._placed(self._read(self._by_direction[direction]).network())]
 
-    def _build_decoder(self, direction: Direction) -> Decoder:
-        decoder = super()._build_decoder(direction)
+    def segmenters(self, direction: Direction) -> Sequence[Segmenter]:
+        return list(map(self._by_direction[direction].card.vocabulary.of, direction))
+
+    def can_revise(self, direction: Direction) -> bool:
+        return self._by_direction[direction].card.can_revise
+
+    def _build_decoder(self, direction: Direction, way: Direction) -> Decoder:
+        decoder = super()._build_decoder(direction, way)
         if self.engine.kind == TORCH:  # It alone keeps the member's weights in memory.
             decoder.size += sum(x.nbytes for x in self._by_direction[direction].weights.values())
         return decoder
@@ -159,6 +173,8 @@ def _first_obstacle(checkpoints: Sequence[Checkpoint]) -> str | None:
 
 def _ensemble_card(checkpoints: Sequence[Checkpoint]) -> ModelCard:
     first, *others = checkpoints
+    if not others:
+        return first.card
     for other in others:
         refusal = f"{first.path} and {other.path} cannot form an ensemble"
         if other.card.languages != first.card.languages:
@@ -176,9 +192,20 @@ def _ensemble_card(checkpoints: Sequence[Checkpoint]) -> ModelCard:
         supervised=list(supervised),
         targets=targets,
         remedies=_remedies(cards),
-        validations=[] if others else first.card.validations,
-        identifier=merged(*(x.identifier for x in cards)) if others else first.card.identifier,
+        validations=[],
+        dictionary=joined(cards),
+        identifier=merged(*(x.identifier for x in cards)),
+        searches=_ensemble_searches(cards),
     )
+
+
+def _ensemble_searches(cards: Sequence[ModelCard]) -> dict[str, StoredSearch]:
+    """In any order of the members. An ensemble is stronger, so the network gets the most say."""
+    every = [each for card in cards for each in card.searches.items()]
+    if not all(card.can_revise for card in cards):
+        every = [(name, StoredSearch(DICTIONARY) if x.method == REVISE else x) for name, x in every]
+    every.sort(key=lambda x: (x[0], -METHODS.index(x[1].method), x[1].length_penalty))
+    return dict(every)
 
 
 def _by_direction(checkpoints: Sequence[Checkpoint]) -> dict[Direction, Checkpoint]:

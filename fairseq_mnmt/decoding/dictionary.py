@@ -5,7 +5,7 @@ import logging
 import zlib
 from bisect import bisect
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import permutations, takewhile
@@ -16,6 +16,7 @@ import regex
 
 from fairseq_mnmt.corpus.corpora import Corpus
 from fairseq_mnmt.corpus.records import Skipped, intact
+from fairseq_mnmt.data.card import ModelCard
 from fairseq_mnmt.data.phrases import STEM, folded, is_word, learn_phrases
 from fairseq_mnmt.data.store import Store
 from fairseq_mnmt.data.word_alignment import WORD
@@ -24,7 +25,7 @@ from fairseq_mnmt.decoding.text.literals import find_literals
 from fairseq_mnmt.decoding.text.masking import with_terms
 from fairseq_mnmt.decoding.text.words import in_capitals, is_stop, is_unspaced
 from fairseq_mnmt.errors import MnmtError, listed
-from fairseq_mnmt.languages import Direction, shortest_routes
+from fairseq_mnmt.languages import Direction, languages_of, shortest_routes
 
 logger = logging.getLogger(__name__)
 
@@ -41,6 +42,8 @@ _TAKES_NO_SPACE = regex.compile(
 class Dictionary:
     entries: Entries
     terms: Entries = field(default_factory=dict)  # the user's, which win
+    # Languages that came later, in order. They change no route between the earlier ones.
+    added: list[str] = field(default_factory=list)
 
     @classmethod
     def learn(
@@ -55,22 +58,39 @@ class Dictionary:
             dictionary.entries.update(zip(names, learn_phrases(store, pair), strict=True))
         return dictionary
 
-    def to_bytes(self) -> bytes:
-        return zlib.compress(msgspec.json.encode(self))
+    def updated(self, new: "Dictionary") -> "Dictionary":
+        """With another's words and terms, which win."""
+        entries = {name: self.table(name) for name in self.entries}
+        entries |= {name: entries.get(name, {}) | x for name, x in new.entries.items()}
+        terms = self.terms | {
+            name: self.terms.get(name, {}) | x for name, x in new.terms.items() if x
+        }
+        known, others = (languages_of(map(Direction.parse, x.entries)) for x in (self, new))
+        added = [code for code in others if known and code not in known]
+        return Dictionary(entries, terms, self.added + added)
 
-    @classmethod
-    def from_bytes(cls, stored: bytes) -> "Dictionary":
-        return msgspec.json.decode(zlib.decompress(stored), type=cls)
+    def to_bytes(self, level: int = zlib.Z_DEFAULT_COMPRESSION) -> bytes:
+        return zlib.compress(msgspec.json.encode(self), level)
+
+    @staticmethod
+    def from_bytes(stored: bytes) -> "Dictionary":
+        return msgspec.json.decode(zlib.decompress(stored), type=_StoredDictionary)
+
+    def table(self, direction: str) -> dict[str, str]:
+        return self.entries[direction]
 
     @cached_property
     def routes(self) -> dict[Direction, list[Direction]]:
-        return shortest_routes(list(map(Direction.parse, self.entries)))
+        routes = shortest_routes(hops := list(map(Direction.parse, self.entries)))
+        for language in reversed(self.added):
+            routes |= shortest_routes(hops := [hop for hop in hops if language not in hop])
+        return routes
 
     def translate(self, text: str, direction: Direction) -> str:
         opening = text[:1] * text[:1].islower()  # A noun on the way may start with a capital.
         for hop in self.routes[direction]:
             if hop not in self._hops:
-                self._hops[hop] = _Hop(hop, self.entries[str(hop)], self.terms.get(str(hop), {}))
+                self._hops[hop] = _Hop(hop, self.table(str(hop)), self.terms.get(str(hop), {}))
             text = self._hops[hop].translate(text, opening)
         return text
 
@@ -80,8 +100,8 @@ class Dictionary:
 
     def write_tables(self, folder: Path) -> None:
         """A CSV file for each direction. `--glossary` takes no blank side, and no term twice."""
-        for direction, entries in self.entries.items():
-            terms = self.terms.get(direction, {})
+        for direction in self.entries:
+            entries, terms = self.table(direction), self.terms.get(direction, {})
             rows = {spelling(x): (x, y) for x, y in [*entries.items(), *terms.items()] if y}
             with (folder / f"{direction}.csv").open("w", encoding="utf-8-sig", newline="") as file:
                 table = csv.writer(file, quoting=csv.QUOTE_ALL)
@@ -89,6 +109,36 @@ class Dictionary:
                 # After a tab a spreadsheet sees no formula, and --glossary sees the same term.
                 for row in sorted(rows.values(), key=lambda row: folded(row[0])):
                     table.writerow("\t" * x.startswith(("=", "+", "-", "@")) + x for x in row)
+
+
+@dataclass
+class _StoredDictionary(Dictionary):
+    """Only the tables that are used get parsed. A hundred pairs' would take gigabytes."""
+
+    entries: dict[str, msgspec.Raw]  # type: ignore[assignment]
+
+    def table(self, direction: str) -> dict[str, str]:
+        return msgspec.json.decode(self.entries[direction], type=dict[str, str])
+
+
+def joined(cards: Iterable[ModelCard]) -> bytes | None:
+    """Several models' dictionaries as one. A direction's table is that of a model trained on it."""
+    owners: dict[bytes, set[str]] = {}
+    for card in cards:
+        if card.dictionary:
+            owners.setdefault(card.dictionary, set()).update(map(str, card.supervised))
+    if len(owners) < 2:
+        return next(iter(owners), None)
+    whole = Dictionary({})
+    for stored, own in sorted(owners.items()):
+        part = Dictionary.from_bytes(stored)
+        for name in part.entries:
+            if name in own or name not in whole.entries:
+                whole.entries[name], whole.terms[name] = (
+                    part.entries[name],
+                    part.terms.get(name, {}),
+                )
+    return whole.to_bytes(zlib.Z_BEST_SPEED)
 
 
 def _read_terms(glossary: Sequence[Corpus], pairs: Sequence[Direction]) -> Entries:

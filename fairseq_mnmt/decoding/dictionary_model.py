@@ -81,10 +81,8 @@ class DictionaryModel(Model):
         fingerprint = checksum([repr((entries, terms)), self._file.vocabulary])
         return ModelSummary(self.card, "dictionary", size, 0, self._file.seconds, {}, fingerprint)
 
-    def _build_decoder(self, direction: Direction) -> Decoder:
-        return DictionaryDecoder(
-            self.dictionary, direction, *map(self.card.vocabulary.of, direction)
-        )
+    def _build_decoder(self, direction: Direction, way: Direction) -> Decoder:
+        return DictionaryDecoder(self.dictionary, direction, *self.segmenters(direction))
 
-    def _build_sampler(self, direction: Direction) -> Decoder:
+    def _build_sampler(self, direction: Direction, way: Direction) -> Decoder:
         raise MnmtError("A dictionary has one translation of a line. Leave out --sampling.")

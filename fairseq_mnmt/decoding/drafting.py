@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from fairseq_mnmt.data.vocabulary import EOS, UNK, Segmenter
 from fairseq_mnmt.decoding.dictionary import Dictionary
-from fairseq_mnmt.decoding.options import OutputLimits, Search
+from fairseq_mnmt.decoding.options import Search
 from fairseq_mnmt.decoding.search import (
     BATCH_PIECES,
     MAX_PIECES,
@@ -17,7 +17,6 @@ from fairseq_mnmt.decoding.search import (
     search_all,
 )
 from fairseq_mnmt.errors import MnmtError
-from fairseq_mnmt.flags import flags_of, names_of
 from fairseq_mnmt.languages import Direction
 
 _UNSAID = -3.0  # the log-probability of a piece that a translation lacks
@@ -39,9 +38,8 @@ class DictionaryDecoder:
         return self
 
     def search(self, batches: Sequence[SearchBatch], search: Search) -> Iterator[list[Hypothesis]]:
-        for option in flags_of(OutputLimits):
-            if getattr(search, option.name) != option.default:
-                raise MnmtError(f"A dictionary does not search. Leave out {names_of(option)[0]}.")
+        if limits := search.limits:
+            raise MnmtError(f"A dictionary does not search. Leave out {limits[0]}.")
         for source in (source for batch in batches for source in batch.sources):
             yield [_unscored(self._draft(source.ids), search)]
 
@@ -79,6 +77,8 @@ class RevisingDecoder(DictionaryDecoder):
                 for each in found.get(draft, ())
                 if _SHORTEST * length <= len(self.target.decode(each.ids)) <= _LONGEST * length + 5
             ]
+            if search.limits:  # The draft would not keep to them.
+                kept = kept or found.get(draft, [])
             yield kept[: search.nbest] or [_unscored(draft.ids, search)]
 
 

@@ -4,8 +4,8 @@ import json
 import logging
 import posixpath
 import re
-from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -50,6 +50,7 @@ class ExportManifest:
     summary: StoredSummary
     # With another folder's file, an export would still run, in the wrong language.
     checksums: dict[str, str]
+    revisers: dict[str, str] = field(default_factory=dict)  # the folder for a direction's drafts
 
     @property
     def fingerprint(self) -> str:
@@ -66,6 +67,7 @@ def checksums_of(root: Path, manifest: dict[str, Any]) -> dict[str, str]:
 def _routing_checksum(manifest: dict[str, Any]) -> str:
     """Of the part of the manifest that decides which model answers."""
     routing = [manifest[key] for key in ("directions", "default_pivot", "int8")]
+    routing += [manifest["revisers"]] if manifest.get("revisers") else []
     return checksum([json.dumps(routing, sort_keys=True)])
 
 
@@ -81,7 +83,7 @@ class Export(Model):
             raise MnmtError(
                 f"{path} is an export, which only CTranslate2 runs. Leave out --engine."
             )
-        self._path = path
+        self._path, self._segmenters = path, dict[str, list[Segmenter]]()  # by folder
         manifest = read_json(path / MANIFEST, ExportManifest, _REMEDY, partial(_migrate, path))
         self._manifest = manifest
         try:
@@ -100,8 +102,16 @@ class Export(Model):
         engine = replace(engine, kind=CTRANSLATE2, int8=engine.int8 or manifest.int8)
         super().__init__(card, self._folders, engine.settle(None))
 
-    def identity(self, direction: Direction) -> Hashable:
-        return self._folders[direction]
+    def identity(self, direction: Direction, way: Direction) -> str:
+        return self._folders[way] if way == direction else self._manifest.revisers[str(direction)]
+
+    def segmenters(self, direction: Direction) -> Sequence[Segmenter]:
+        if (folder := self._folders[direction]) not in self._segmenters:
+            self._segmenters[folder] = self._open(self._path / folder)
+        return self._segmenters[folder]
+
+    def can_revise(self, direction: Direction) -> bool:
+        return str(direction) in self._manifest.revisers
 
     def _summarize(self) -> ModelSummary:
         fingerprint = self._manifest.fingerprint
@@ -109,15 +119,18 @@ class Export(Model):
             ModelSummary(**vars(self._manifest.summary)), card=self.card, fingerprint=fingerprint
         )
 
-    def _build_decoder(self, direction: Direction) -> Decoder:
-        folder = self._path / self._folders[direction]
+    def _open(self, folder: Path) -> list[Segmenter]:
+        """Check it, and read its vocabularies."""
         try:
             self._verify(folder.name)
-            source, target = (self._segmenter((folder / name).read_bytes()) for name in SEGMENTERS)
             for name in _CTRANSLATE2_FILES:  # It would not say which it lacks.
                 (folder / name).stat()
+            return [self._segmenter((folder / name).read_bytes()) for name in SEGMENTERS]
         except (OSError, RuntimeError, ValueError) as error:
             raise self._unreadable(error) from None
+
+    def _build_decoder(self, direction: Direction, way: Direction) -> Decoder:
+        source, target = self._open(folder := self._path / self.identity(direction, way))
         try:
             return CTranslate2Decoder(folder, source, target, self.engine)
         except (IndexError, RuntimeError, ValueError) as error:

@@ -17,7 +17,7 @@ from fairseq_mnmt.decoding.export import (
     StoredSummary,
     checksums_of,
 )
-from fairseq_mnmt.decoding.model import Model
+from fairseq_mnmt.decoding.model import Model, revising
 from fairseq_mnmt.decoding.readme import readme
 from fairseq_mnmt.decoding.recommendations import carried, file_for, remember
 from fairseq_mnmt.errors import MnmtError, listed, needing
@@ -39,21 +39,22 @@ def export(
 ) -> Groups:
     """Write the wanted directions, or all."""
     asked = _directions(model, wanted)
-    revisions = {Direction(x.target, x.target) for x in asked if model.card.can_revise}
-    groups, marks_both_sides = _groups(model, asked | revisions), False
+    groups, revisers, marks_both_sides = _groups(model, asked), {}, False
+    folders = {model.identity(x, x): (name, x, x) for name, (x, *_) in groups.items()}
+    for direction in sorted(filter(model.can_revise, asked)):
+        own = f"revise_{len(folders)}", direction, (way := revising(direction))
+        revisers[str(direction)] = folders.setdefault(model.identity(direction, way), own)[0]
     with new_folder(destination) as root:
-        for name, directions in groups.items():
-            (network,), folder = model.networks(directions[0]), root / name
+        for name, direction, way in folders.values():
+            (network,), folder = model.networks(direction), root / name
             marks_both_sides |= network.marks_both_sides
             folder.mkdir()
-            convert(network, directions[0], folder, int8)
-            for file, language in zip(SEGMENTERS, directions[0], strict=True):
+            convert(network, way, folder, int8)
+            for file, language in zip(SEGMENTERS, way, strict=True):
                 (folder / file).write_bytes(network.vocabulary.of(language).model)
-        _write_manifest(model, groups, root, int8)
+        _write_manifest(model, groups, revisers, root, int8)
         # After the checksums, since its reader may well edit it.
         name = destination.resolve().name
-        shown = ((folder, [x for x in each if x in asked]) for folder, each in groups.items())
-        groups = {folder: served for folder, served in shown if served}
         text = readme(model, groups, name, licence, int8=int8, tokens=marks_both_sides)
         (root / "README.md").write_text(text, encoding="utf-8")
     return groups
@@ -106,7 +107,7 @@ def _groups(model: Model, directions: Collection[Direction]) -> Groups:
     alike: dict[Hashable, list[Direction]] = defaultdict(list)
     # An added language has a table of its own, and leaves the plain name to the others.
     for each in sorted(directions, key=lambda d: (d.source in model.card.vocabulary.added, d)):
-        alike[model.identity(each)].append(each)
+        alike[model.identity(each, each)].append(each)
     groups: Groups = {}
     for group in alike.values():
         (source, *sources), (target, *targets) = (sorted(set(x)) for x in zip(*group, strict=True))
@@ -115,7 +116,9 @@ def _groups(model: Model, directions: Collection[Direction]) -> Groups:
     return groups
 
 
-def _write_manifest(model: Model, groups: Groups, root: Path, int8: bool) -> None:
+def _write_manifest(
+    model: Model, groups: Groups, revisers: dict[str, str], root: Path, int8: bool
+) -> None:
     origin = model.card.pretrained and replace(model.card.pretrained, files={})
     card = replace(model.card, pretrained=origin).to_state()
     vocabulary = card.pop("vocabulary")
@@ -132,6 +135,7 @@ def _write_manifest(model: Model, groups: Groups, root: Path, int8: bool) -> Non
         list(vocabulary["added"]),
         replace(StoredSummary(**vars(model.summary)), card=card),
         checksums={},
+        revisers=revisers,
     )
     manifest = replace(manifest, checksums=checksums_of(root, vars(manifest)))
     write_json(root / MANIFEST, manifest)

@@ -2,12 +2,13 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 
 from fairseq_mnmt.data.card import ModelCard, ModelSummary
 from fairseq_mnmt.data.identifier import Identifier
+from fairseq_mnmt.data.vocabulary import Segmenter
 from fairseq_mnmt.decoding.dictionary import Dictionary
 from fairseq_mnmt.decoding.engine import Engine
 from fairseq_mnmt.decoding.options import TORCH
@@ -17,6 +18,11 @@ from fairseq_mnmt.errors import MnmtError, listed
 from fairseq_mnmt.languages import Direction, shortest_routes
 
 _ALWAYS_KEPT = 2  # The hops of a pivot.
+
+
+def revising(direction: Direction) -> Direction:
+    """The way in which a network takes the direction's drafts."""
+    return Direction(direction.target, direction.target)
 
 
 class Model(ABC):
@@ -63,28 +69,42 @@ class Model(ABC):
             raise MnmtError(f"The model lacks the direction {direction}. It has {known}.")
         return direction
 
-    def decoder(self, direction: Direction, sampling: bool = False) -> Decoder:
+    def segmenters(self, direction: Direction) -> Sequence[Segmenter]:
+        """Those of the direction's decoder, which need not be built for this."""
+        return list(map(self.card.vocabulary.of, direction))
+
+    def can_revise(self, direction: Direction) -> bool:
+        return self.card.can_revise
+
+    def decoder(
+        self, direction: Direction, sampling: bool = False, revises: bool = False
+    ) -> Decoder:
+        """If it `revises`, it takes the direction's drafts in place of its sources."""
+        way = revising(direction) if revises else direction
         if self._process != os.getpid():  # Their threads did not survive the fork.
             self._decoders, self._process = {}, os.getpid()
         needs_torch = sampling and self.engine.kind != TORCH
         build = self._build_sampler if needs_torch else self._build_decoder
         is_converted = self.engine.kind != TORCH and not sampling
-        key = is_converted, self.identity(direction) if is_converted else direction
-        decoder = self._decoders.pop(key) if key in self._decoders else build(direction)
+        key = is_converted, self.identity(direction, way) if is_converted else (direction, way)
+        decoder = self._decoders.pop(key) if key in self._decoders else build(direction, way)
         self._decoders[key] = decoder
         while len(self._decoders) > _ALWAYS_KEPT and self._megabytes > self.engine.memory_limit:
             del self._decoders[next(iter(self._decoders))]
-        return decoder.aimed(direction)
+        return decoder.aimed(way)
 
-    def identity(self, direction: Direction) -> Hashable:
-        """Directions that have the same one share a CTranslate2 model."""
-        return direction
+    def identity(self, direction: Direction, way: Direction) -> Hashable:
+        """Those that have the same one share a CTranslate2 model.
+
+        Here and below, the weights that serve `direction` run in `way`: that, or its `revising`.
+        """
+        return direction, way
 
     @property
     def _megabytes(self) -> float:
         return sum(decoder.size for decoder in self._decoders.values()) / 2**20
 
-    def _build_sampler(self, direction: Direction) -> Decoder:
+    def _build_sampler(self, direction: Direction, way: Direction) -> Decoder:
         """For a model that otherwise decodes on CTranslate2."""
         raise MnmtError(
             "--sampling needs torch, since no seed repeats CTranslate2's samples. Give a "
@@ -95,4 +115,4 @@ class Model(ABC):
     def _summarize(self) -> ModelSummary: ...
 
     @abstractmethod
-    def _build_decoder(self, direction: Direction) -> Decoder: ...
+    def _build_decoder(self, direction: Direction, way: Direction) -> Decoder: ...

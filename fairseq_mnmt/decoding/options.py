@@ -143,15 +143,20 @@ class Search(Beam, LengthPenalty, OutputLimits, Sampling):
     def following(self, stored: StoredSearch | None) -> "Search":
         """What training chose for a direction, wherever the user has not said otherwise."""
         if self.search == AUTO:
-            limits = (getattr(self, x.name) != x.default for x in flags_of(OutputLimits))
             method = stored.method if stored and not self.sampling else BEAM
-            method = BEAM if method == DICTIONARY and any(limits) else method
+            method = BEAM if method == DICTIONARY and self.limits else method
             return replace(self, search=method).following(stored)
         if not stored or self.sampling:
             return self
         is_open = self.length_penalty is None and not self.wu_penalty
         penalty = stored.length_penalty if is_open and self.search == stored.method else None
         return replace(self, length_penalty=penalty or self.length_penalty, mends_loops=True)
+
+    @property
+    def limits(self) -> list[str]:
+        """The flags that the user has limited the output with."""
+        given = (x for x in flags_of(OutputLimits) if getattr(self, x.name) != x.default)
+        return [names_of(option)[0] for option in given]
 
     @property
     def width(self) -> int:

@@ -91,15 +91,14 @@ class Route:
                 yield self.model.decoder(hop, bool(search and search.sampling))
 
     def _drafting(self, hop: Direction, search: Search) -> Decoder:
-        dictionary, card = self.model.dictionary, self.model.card
-        if not dictionary or hop not in dictionary.routes:
+        if not (dictionary := self.model.dictionary) or hop not in dictionary.routes:
             raise MnmtError(f"The model has no dictionary for {hop}. Leave out --search.")
-        source, target = map(card.vocabulary.of, hop)
+        source, target = self.model.segmenters(hop)
         if search.search == DICTIONARY:
             return DictionaryDecoder(dictionary, hop, source, target)
-        if not card.can_revise:
+        if not self.model.can_revise(hop):
             raise MnmtError("The model was not trained with --revise. Leave out --search.")
-        network = self.model.decoder(Direction(hop.target, hop.target), search.sampling)
+        network = self.model.decoder(hop, search.sampling, revises=True)
         return RevisingDecoder(dictionary, hop, source, network)
 
     def translate(

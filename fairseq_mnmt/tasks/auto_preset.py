@@ -17,7 +17,7 @@ from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.corpus.yaml_nodes import TRUTH
 from fairseq_mnmt.data.held_out_store import ONE_IN
 from fairseq_mnmt.data.mixture import Mixture, MixtureOptions
-from fairseq_mnmt.data.monolingual import share_of_new_words, text_of
+from fairseq_mnmt.data.monolingual import count_lines, share_of_new_words
 from fairseq_mnmt.data.store import IdColumn, Store
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.flags import spell
@@ -110,7 +110,7 @@ def _facts(
     texts, lines = [lesson.bitext.target for lesson in lessons], Counter[Direction]()
     for lesson in lessons:
         lines[lesson.direction] += len(lesson.bitext.target)
-    own = {code: len(text_of(store, code) or ()) for code in languages}
+    own = {code: count_lines(store, code) for code in languages}
     spare = [
         max(1 - len(bitext.target) / max(own[d.target], 1), 0) if d.reverse in parallel else 0
         for d, bitext in parallel.items()

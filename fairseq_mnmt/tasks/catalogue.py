@@ -21,7 +21,7 @@ from fairseq_mnmt.tasks.generation import OTHER_SEARCHES, SEARCH_FLAGS
 
 KINDS = ("task", "arch", *REGISTRIES)
 PATHS = {"data", "save_dir", "restore_file", "finetune_from_model", "continue_once"}
-PATHS |= {"config", "teacher", "log_file", "tensorboard_logdir"}
+PATHS |= {"config", "teacher", "with_glossary", "log_file", "tensorboard_logdir"}
 PRECISION_FLAGS = ("fp16", "bf16", "amp", "memory_efficient_fp16", "memory_efficient_bf16")
 LATEST = "update"  # as --best-checkpoint-metric: the last checkpoint is the best
 RISING = ("bleu", LATEST)  # Metrics that start so are maximised.

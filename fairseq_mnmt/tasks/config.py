@@ -45,6 +45,7 @@ class TaskConfig(MixtureOptions, FairseqDataclass):
     with_dictionary: bool = flag(
         False, "keep a dictionary in the model, and at the end choose each direction's search"
     )
+    with_glossary: str = flag("", "add these terms to that dictionary, from a corpus format")
     train_only: str = flag("", "update only what these languages own, as in cs or cs,pl")
     hold_out: int = flag(
         0, "validate on up to this many training lines of each pair that has no set", least=0
@@ -59,6 +60,7 @@ class TaskConfig(MixtureOptions, FairseqDataclass):
         default=None, metadata={"help": "language to translate into", "argparse_alias": "-t"}
     )
     pivot_lang: Optional[str] = flag(None, "translate through this language")
+    search: str = flag(AUTO, "beam, revise, dictionary, or auto: what training chose")
 
     # fairseq's own flags, which a task's configuration repeats.
     path: Optional[str] = II("common_eval.path")

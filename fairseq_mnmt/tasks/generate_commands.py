@@ -14,7 +14,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fairseq.dataclass import FairseqDataclass
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
@@ -23,15 +23,14 @@ from fairseq.scoring import BaseScorer, build_scorer, register_scorer
 from fairseq_mnmt.corpus.text import read_lines
 from fairseq_mnmt.data.store import Store
 from fairseq_mnmt.decoding.options import AUTO, FLOAT32, Search
+from fairseq_mnmt.decoding.route import Route, Translation
+from fairseq_mnmt.decoding.translator import Translator
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.evaluation.language_check import LanguageCheck, LanguageReport
 from fairseq_mnmt.evaluation.metrics import Lines, choose_metrics, corpus_scores
 from fairseq_mnmt.languages import match_language
 from fairseq_mnmt.progress import progress
 from fairseq_mnmt.tasks.generation import search_of
-
-if TYPE_CHECKING:
-    from fairseq_mnmt.decoding.route import Route, Translation
 
 logger = logging.getLogger(__name__)
 
@@ -147,11 +146,9 @@ def interactive(cfg: Any) -> None:
         sys.stdout.flush()  # A program at the other end of a pipe may be waiting for its answer.
 
 
-def _open(cfg: Any) -> tuple["Route", Search]:
-    from fairseq_mnmt.decoding.translator import Translator  # Training need not load CTranslate2.
-
+def _open(cfg: Any) -> tuple[Route, Search]:
     search = replace(
-        search_of({**cfg.generation, "seed": cfg.common.seed}),
+        search_of({**cfg.generation, "seed": cfg.common.seed, "search": cfg.task.search}),
         nbest=cfg.generation.nbest,
         counts_from=0,  # as the S- lines do
         piece_scores=not cfg.common_eval.quiet,
@@ -171,7 +168,7 @@ def _scoring(cfg: Any) -> str:
     return getattr(cfg.scoring, "_name", cfg.scoring)
 
 
-def _read_shard(cfg: Any, route: "Route") -> tuple[range, list[str], list[str], list[str]]:
+def _read_shard(cfg: Any, route: Route) -> tuple[range, list[str], list[str], list[str]]:
     """Its lines' numbers, sources and any references, and any human text in the pivot language.
 
     They are text, and so serve a model with any vocabulary.
@@ -212,7 +209,7 @@ def _read_shard(cfg: Any, route: "Route") -> tuple[range, list[str], list[str], 
     return numbers, sources, references, human_pivots
 
 
-def _hypothesis_lines(cfg: Any, number: int, best: Sequence["Translation"]) -> Iterator[str]:
+def _hypothesis_lines(cfg: Any, number: int, best: Sequence[Translation]) -> Iterator[str]:
     for each in best:
         score = each.score / math.log(2)
         pieces = each.text if cfg.common_eval.post_process else " ".join(each.pieces)

@@ -11,9 +11,12 @@ from fairseq.data import Dictionary, LanguagePairDataset
 from fairseq.dataclass.configs import GenerationConfig
 from torch import Tensor
 
+from fairseq_mnmt.data.card import ModelCard
 from fairseq_mnmt.data.vocabulary import EOS, SPECIAL_PIECES, UNK, Segmenter
-from fairseq_mnmt.decoding.options import Search
-from fairseq_mnmt.decoding.search import Pair
+from fairseq_mnmt.decoding import dictionary, route
+from fairseq_mnmt.decoding.drafting import DictionaryDecoder, RevisingDecoder
+from fairseq_mnmt.decoding.options import BEAM, DICTIONARY, REVISE, Search
+from fairseq_mnmt.decoding.search import Decoder, Pair
 from fairseq_mnmt.decoding.torch_decoder import TorchDecoder
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.flags import flags_of, from_keywords, names_of, spell
@@ -78,25 +81,39 @@ class PieceGenerator:
 
     eos = EOS
 
-    def __init__(self, search: Search, direction: Direction | None, scores_only: bool) -> None:
-        self._search, self._direction, self._scores_only = search, direction, scores_only
+    def __init__(
+        self, card: ModelCard, search: Search, direction: Direction | None, scores_only: bool
+    ) -> None:
+        self._card, self._search = card, search
+        self._direction, self._scores_only = direction, scores_only
+
+    @cached_property
+    def _words(self) -> dictionary.Dictionary:
+        return dictionary.Dictionary.from_bytes(self._card.dictionary or b"")
+
+    def _decoder(self, models: Sequence[Any], direction: Direction, method: str) -> Decoder:
+        source, target = map(self._card.vocabulary.of, direction)
+        if method == DICTIONARY:
+            return DictionaryDecoder(self._words, direction, source, target)
+        if method == REVISE:
+            network = self._decoder(models, Direction(direction.target, direction.target), BEAM)
+            return RevisingDecoder(self._words, direction, source, network)
+        return TorchDecoder([model.network.plain(direction) for model in models], source, target)
 
     def generate(self, models: Sequence[Any], sample: Any, **limits: Any) -> list[list[dict]]:
         """Each row's hypotheses, best first."""
-        from fairseq_mnmt.decoding import route  # It loads CTranslate2, which training need not.
-
         if given := [name for name, value in limits.items() if value is not None]:
             raise MnmtError(f"The search of --task mnmt takes no {given[0]}.")
         if not (direction := sample["net_input"].get("direction", self._direction)):
             raise MnmtError("Say which direction: set task.cfg.source_lang and target_lang.")
-        source, target = map(models[0].network.vocabulary.of, direction)
-        decoder = TorchDecoder([model.network.plain(direction) for model in models], source, target)
+        search = self._search.following(self._card.searches.get(str(direction)))
+        decoder = self._decoder(models, direction, BEAM if self._scores_only else search.search)
+        source, target = decoder.source, decoder.target
         rows = _rows(sample["net_input"]["src_tokens"])
         if self._scores_only:
             pairs = list(map(Pair, rows, _rows(sample["target"])))
             scored = zip(pairs, route.log_probabilities(decoder, pairs), strict=True)
             return [[_hypothesis(pair.target, fmean(steps), steps)] for pair, steps in scored]
-        search = self._search
         if search.sampling:  # As in fairseq, torch's seed decides the samples.
             search = replace(search, seed=int(torch.randint(2**31, ())))
         lines, numbers = list(map(source.decode, rows)), range(1, len(rows) + 1)
@@ -153,8 +170,11 @@ class Generating:
         flags = {name: getattr(args, name) for name in _DEFAULTS if hasattr(args, name)}
         if all(flags.get(name) == _DEFAULTS[name] for name in ("max_len_a", "max_len_b")):
             del flags["max_len_a"], flags["max_len_b"]  # Our default limit follows the source.
+        if flags.get("lenpen") == _DEFAULTS["lenpen"]:
+            del flags["lenpen"]  # Training may have chosen another.
         search, codes = search_of(flags), (self.cfg.source_lang, self.cfg.target_lang)
         return PieceGenerator(
+            self.card,
             replace(search, nbest=search.beam, piece_scores=True),
             self.card.direction(*codes) if all(codes) else None,
             flags.get("score_reference", False),

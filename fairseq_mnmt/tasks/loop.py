@@ -81,8 +81,7 @@ def train(cfg: Any, choices: str, began: float) -> None:
             trainer = MnmtTrainer(cfg, workers, folder, log, choices, began)
             if trainer.is_finished:
                 logger.info("nothing to do: this run ended at update %d", trainer.updates)
-                if not trainer.task.card.searches:  # It was killed after its last save.
-                    trainer.choose_searches()
+                trainer.choose_searches()  # It may have been killed after its last save.
                 return
             trainer.begin()
         except KeyboardInterrupt:  # Before the first update, so there is nothing to save.
@@ -290,16 +289,18 @@ class MnmtTrainer(Trainer):
     def choose_searches(self) -> None:
         """For the last checkpoint, and the best."""
         data, last, best = self.cfg.dataset, self.folder.last, self.folder.best
-        if self.workers.rank or self.cfg.checkpoint.no_save or not self.task.keeps_dictionary:
+        if self.workers.rank or not self.task.keeps_dictionary:
             return
         split = None if data.disable_validation else data.valid_subset.split(",")[0]
         is_best = best.exists() and Checkpoint.peek(best).updates == self.updates
-        self.task.choose_searches(last, split, str(self.device))
-        if is_best:
-            copy_checkpoint(last, best)
-        elif best.exists():
-            logger.info("and for %s:", best)
-            self.task.choose_searches(best, split, str(self.device))
+        try:
+            if self.task.choose_searches(last, split, str(self.device)) and is_best:
+                copy_checkpoint(last, best)
+            elif best.exists():
+                self.task.choose_searches(best, split, str(self.device))
+        except KeyboardInterrupt:
+            logger.info("SIGINT: training is done; the same command chooses the searches")
+            sys.exit(launch.SIGNALLED + SIGINT)
 
     def _checkpoint(self, **extra: Any) -> dict[str, Any]:
         self.consolidate_optimizer()

@@ -7,6 +7,7 @@ from argparse import Namespace
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from fairseq_mnmt.checkpoints import derived
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint, fingerprint
 from fairseq_mnmt.checkpoints.save_dir import RunFolder, checkpoint_of
 from fairseq_mnmt.data.card import ModelCard
+from fairseq_mnmt.data.mixture import Lesson
 from fairseq_mnmt.data.profiles import merged
 from fairseq_mnmt.data.store import Store
 from fairseq_mnmt.errors import MnmtError, listed
@@ -34,7 +36,7 @@ _PARTS = ("model", "task", "criterion", "optimizer", "lr_scheduler")
 _NOT_SHAPING = {
     *("_name", "data", "preset", "path", "source_lang", "target_lang", "pivot_lang", "directions"),
     *("save_dir", "save_interval_updates", "restore_file", "finetune_from_model", "update_freq"),
-    *("pass_tokens", "checkpoint_activations", "valid_lines", "valid_zero_shot", "tpu"),
+    *("pass_tokens", "checkpoint_activations", "valid_lines", "valid_zero_shot", "search", "tpu"),
 }
 _GENERAL = {
     "common": ("seed",),
@@ -91,7 +93,7 @@ class Start:
             base = Checkpoint.peek(checkpoint_of(given))
             is_same = fingerprint(base.path) == self.checkpoint.run["base"]
         else:
-            saved = self._saved("checkpoint", "finetune_from_model")
+            saved = self.saved("checkpoint", "finetune_from_model")
             is_same = bool(saved) and Path(saved).resolve() == Path(given).resolve()
         if not is_same:
             raise MnmtError(
@@ -168,7 +170,7 @@ class Start:
         # An optimizer's state is a list with an entry for each trained parameter.
         for flag in ("optimizer", "lr_scheduler", "train_only"):
             group, name = ("task", flag) if flag == "train_only" else (flag, "_name")
-            before, now = self._saved(group, name), getattr(cfg[group], name)
+            before, now = self.saved(group, name), getattr(cfg[group], name)
             if before != now and f"reset_{flag}" not in self.resets:
                 raise self._cannot_resume(f"is a run with {spell(flag)} '{before}', not '{now}'")
         same_scores = self._scores_compare(cfg, run["validation"])
@@ -198,7 +200,8 @@ class Start:
         for direction, lines in before["directions"].items():
             if lines != now["directions"][direction]:
                 return f"{lines:,} lines of {direction}, not {now['directions'][direction]:,}"
-        if lessons := [x for x, text in now["text"].items() if before["text"].get(x, text) != text]:
+        texts = {name: text for name, text in before["text"].items() if text}
+        if lessons := [x for x, text in now["text"].items() if texts.get(x, text) != text]:
             return f"other text for {listed(lessons)}"
         if self.checkpoint.run.get("corpora", {}) != now["corpora"]:
             return "other weights, directions or tags for the corpora of a pair"
@@ -224,9 +227,9 @@ class Start:
             flags += [("dataset", "valid_subset"), ("dataset", "disable_validation")]
             flags.append(("task", "valid_lines"))
         is_same_text = self.checkpoint.run.get("validation", validation) == validation
-        return is_same_text and all(self._saved(*flag) == cfg[flag[0]][flag[1]] for flag in flags)
+        return is_same_text and all(self.saved(*flag) == cfg[flag[0]][flag[1]] for flag in flags)
 
-    def _saved(self, group: str, flag: str) -> Any:
+    def saved(self, group: str, flag: str) -> Any:
         return self.checkpoint.state["cfg"].get(group, {}).get(flag)
 
     def _refusal(self, problem: str, remedy: str) -> MnmtError:
@@ -249,8 +252,17 @@ def describe_run(task: Any, cfg: Any) -> dict[str, Any]:
         birth = {"id": uuid.uuid4().hex, "base": start and fingerprint(start.checkpoint.path)}
     table_of = {id(x): n for n, table in enumerate(store.tables) for x in table.columns.values()}
 
-    def text_of(sides: Any) -> str:
-        return " ".join(store.table_checksum(table_of[id(x)]) for x in sides if id(x) in table_of)
+    @cache
+    def all_of(language: str, splits: tuple[str, ...]) -> str:
+        columns = (x for split in splits for x in store.columns(split, language))
+        return checksum([store.table_checksum(table_of[id(x)]) for x in columns])
+
+    def text_of(lesson: Lesson) -> str:
+        if all(id(side) in table_of for side in lesson.bitext):
+            return " ".join(store.table_checksum(table_of[id(side)]) for side in lesson.bitext)
+        # Its lines were gathered from several tables.
+        splits = ("train", "mono") if lesson.bitext.source is lesson.bitext.target else ("train",)
+        return " ".join(all_of(language, splits) for language in lesson.direction)
 
     # Only the first subset decides on the best checkpoint, and its means leave zero-shot out.
     valid = getattr(next(iter(task.datasets.values()), None), "bitexts", {})
@@ -262,7 +274,7 @@ def describe_run(task: Any, cfg: Any) -> dict[str, Any]:
         "languages": list(languages_of(lesson.direction for lesson in mixture.lessons)),
         "directions": dict(sorted((str(d), len(x.source)) for d, x in mixture.parallel.items())),
         "corpora": {x.name: round(share, 9) for x, share in mixture.corpus_shares.items()},
-        "text": {lesson.name: text_of(lesson.bitext) for lesson in mixture.lessons},
+        "text": {lesson.name: text_of(lesson) for lesson in mixture.lessons},
         "validation": checksum([repr(sorted(rows))]),
     }
 

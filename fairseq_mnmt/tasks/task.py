@@ -18,6 +18,8 @@ from omegaconf import OmegaConf
 from torch.nn import functional as F
 
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint, write_state
+from fairseq_mnmt.checkpoints.save_dir import RunFolder
+from fairseq_mnmt.corpus.discovery import find_corpora
 from fairseq_mnmt.data.card import ModelCard
 from fairseq_mnmt.data.held_out_store import HeldOutStore
 from fairseq_mnmt.data.mixture import Mixture, MixtureOptions
@@ -170,6 +172,13 @@ class MnmtTask(Generating, FairseqTask):
         vocabulary, pairs, objectives = mixture.vocabulary, mixture.supervised, self.objectives
         teacher = own = TextTeacher.of_dictionary(lambda: self.dictionary, pairs, vocabulary)
         if self.cfg.get("teacher") and (self.cfg["teach_sources"] or self.cfg["teach_targets"]):
+            folder = RunFolder(Path(self.cfg.save_dir), self.cfg.checkpoint_suffix)
+            replaced = folder.files() + [folder.path] * (not folder.suffix)
+            if Path(self.cfg["teacher"]).resolve() in map(Path.resolve, replaced):
+                raise MnmtError(
+                    "--teacher is in this run's --save-dir, where training would replace it. Give "
+                    "the student another --save-dir."
+                )
             has_gpu = torch.cuda.is_available() and not self._setting("common.cpu", False)
             device = f"cuda:{torch.cuda.current_device()}" if has_gpu else "cpu"
             teacher = TextTeacher.of_model(
@@ -182,16 +191,22 @@ class MnmtTask(Generating, FairseqTask):
     @cached_property
     def dictionary(self) -> Dictionary:
         """A resumed run has its own already, and a fine-tuned model keeps the words it knew."""
-        stored = self.start and self.start.checkpoint.card.dictionary
+        start, terms = self.start, self.cfg.with_glossary
+        stored = start and start.checkpoint.card.dictionary
         old = Dictionary.from_bytes(stored) if stored else Dictionary({})
-        if (
-            self.start
-            and self.start.is_resumed
-            and {*map(str, self.mixture.supervised)} <= {*old.entries}
-        ):
+        is_same = (
+            start and not start.resets and (start.saved("task", "with_glossary") or "") == terms
+        )
+        renews = not (is_same and self.keeps_dictionary)
+        due = [
+            d
+            for d in self.mixture.supervised
+            if (renews and self._renews(d)) or d not in old.routes
+        ]
+        if not due:
             return old
-        new = Dictionary.learn(self.store, only=self.mixture.supervised).entries
-        return Dictionary(old.entries | {x: old.entries.get(x, {}) | new[x] for x in new})
+        glossary = find_corpora(terms, self.store.languages).all() if terms else []
+        return old.updated(Dictionary.learn(self.store, glossary, due))
 
     @cached_property
     def card(self) -> ModelCard:
@@ -206,6 +221,16 @@ class MnmtTask(Generating, FairseqTask):
     def _train_only(self) -> list[str]:
         codes = filter(None, map(str.strip, self.cfg.train_only.split(",")))
         return [resolve_language(code, self.card.languages, "the model") for code in codes]
+
+    def _renews(self, direction: Direction) -> bool:
+        """Whether the run is about this direction. --train-only must not change the others."""
+        if self._train_only:
+            return not {*direction}.isdisjoint(self._train_only)
+        return {*direction} <= self._languages
+
+    @cached_property
+    def _languages(self) -> set[str]:
+        return set(languages_of(lesson.direction for lesson in self.mixture.lessons))
 
     def state_dict(self) -> dict[str, Any]:
         if self._stream:
@@ -239,23 +264,39 @@ class MnmtTask(Generating, FairseqTask):
 
     @property
     def keeps_dictionary(self) -> bool:
-        return bool(self.cfg.with_dictionary or self.cfg.get("revise"))
+        is_wanted = self.cfg.with_dictionary or self.cfg.with_glossary or self.cfg.get("revise")
+        return bool(is_wanted) and not self._setting("checkpoint.no_save", False)
 
-    def choose_searches(self, path: Path, split: str | None, device: str) -> None:
-        """For a checkpoint of this run, which then holds them."""
+    def choose_searches(self, path: Path, split: str | None, device: str) -> bool:
+        """For a checkpoint of this run, which then holds them. False if it did already."""
         checkpoint = Checkpoint.load(path)
+        if all(
+            str(d) in checkpoint.card.searches
+            for d in filter(self._renews, self.mixture.supervised)
+        ):
+            return False
+        logger.info("choosing how %s translates each direction", path)
         checkpoint.state = deepcopy(checkpoint.state)  # Its tensors must not stay mapped to it.
         model = Ensemble([checkpoint], Engine.of(EngineOptions(device=device)))
-        languages = self._train_only or languages_of(self.mixture.supervised)
-        searches = choose_searches(model, self.store, split, self.cfg.valid_lines, languages)
+        languages = self._train_only or self._languages
+        taught = {lesson.direction for lesson in self.mixture.lessons}
+        searches = choose_searches(
+            model, self.store, split, self.cfg.valid_lines, languages, taught
+        )
         card = replace(checkpoint.card, searches=searches)
         write_state(checkpoint.state | {"task_state": card.to_state()}, path)
+        return True
 
     def begin_epoch(self, epoch: int, model: Any) -> None:
+        card = self.card
         if self.keeps_dictionary:
-            self.card.dictionary = self.dictionary.to_bytes()
+            card.dictionary = self.dictionary.to_bytes()
+        # A search that was chosen for earlier weights would hide what these learn.
+        card.searches = {
+            d: x for d, x in card.searches.items() if not self._renews(Direction.parse(d))
+        }
         if model.network.options.restrict_output:
-            allow_seen_outputs(model.network, self.mixture, self._train_only or self.card.languages)
+            allow_seen_outputs(model.network, self.mixture, self._train_only or card.languages)
 
     def load_dataset(self, split: str, *_: Any, **__: Any) -> None:
         if split == "train":

@@ -2,14 +2,14 @@
 
 import logging
 from collections.abc import Collection, Mapping, Sequence
-from statistics import fmean
+from statistics import fmean, mode
 from typing import NamedTuple
 
 from tabulate import tabulate
 
 from fairseq_mnmt.data.card import MOST_ROWS, StoredSearch
 from fairseq_mnmt.data.store import Store
-from fairseq_mnmt.decoding.model import Model
+from fairseq_mnmt.decoding.model import Model, revising
 from fairseq_mnmt.decoding.options import BEAM, DICTIONARY, REVISE, Search
 from fairseq_mnmt.decoding.route import Route, Translation
 from fairseq_mnmt.decoding.search import MAX_PIECES
@@ -38,11 +38,17 @@ _Trials = dict[StoredSearch, _Scores]
 
 
 def choose_searches(
-    model: Model, store: Store, split: str | None, lines: int, languages: Collection[str]
+    model: Model,
+    store: Store,
+    split: str | None,
+    lines: int,
+    languages: Collection[str],
+    taught: Collection[Direction] = (),
 ) -> dict[str, StoredSearch]:
-    """For the directions from or into these languages. The others keep what they have."""
+    """For the directions from or into these languages that have none. `taught` had a lesson."""
     card = model.card
     directions = [d for d in sorted(model.directions) if len({*d}) > 1 and {*d} & {*languages}]
+    directions = [d for d in directions if str(d) not in card.searches]
     trials: dict[Direction, _Trials] = {}
     trained = [d for d in directions if d in card.supervised]
     # However many the zero-shot directions are, they take no longer than the trained ones.
@@ -61,7 +67,10 @@ def choose_searches(
     table = {d: {m: x[own[m]] for m in _methods(model, d)} for d, x in trials.items()}
     methods = {d: max(row, key=lambda method: row[method].merit) for d, row in table.items()}
     _report(table, methods, own)
-    methods |= {d: _guess(model, d, methods) for d in directions if d not in methods}
+    # A pair with no lines is likeliest to be like the others.
+    known = dict.fromkeys(card.supervised, mode(methods.values()) if methods else BEAM)
+    known |= {Direction.parse(name): x.method for name, x in card.searches.items()} | methods
+    methods |= {d: _guess(model, d, known, taught) for d in directions if d not in methods}
     return card.searches | {str(direction): own[method] for direction, method in methods.items()}
 
 
@@ -100,11 +109,20 @@ def _best(found: Sequence[Translation], penalty: float) -> str:
     return max(found, key=lambda x: x.score * (len(x.pieces) + 1) ** (1 - penalty)).text
 
 
-def _guess(model: Model, direction: Direction, chosen: Mapping[Direction, str]) -> str:
+def _guess(
+    model: Model,
+    direction: Direction,
+    known: Mapping[Direction, str],
+    taught: Collection[Direction],
+) -> str:
     """With no lines to go by. A network that loses on the way there will lose here too."""
-    possible = _methods(model, direction)
-    hops = [chosen.get(hop, BEAM) for hop in reversed(model.routes.get(direction, []))]
-    return next((x for x in [*hops, REVISE] if x != BEAM and x in possible), BEAM)
+    possible = set(_methods(model, direction)) - {BEAM}
+    if direction.target in model.card.vocabulary.added and revising(direction) not in taught:
+        possible.discard(REVISE)  # The model learned that before it had this language.
+    hops = [known[hop] for hop in reversed(model.routes.get(direction, []))]
+    # With no way there and no lesson, as in one-way data, it may never have read the source.
+    loses = set(hops) - {BEAM} if hops else direction not in taught
+    return next((x for x in [*hops, REVISE, *[DICTIONARY] * bool(loses)] if x in possible), BEAM)
 
 
 def _report(

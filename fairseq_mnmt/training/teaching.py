@@ -3,10 +3,12 @@
 A seed's mini-batches depend on the order in which the objectives are defined.
 """
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import permutations
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, cast
 
 import numpy as np
@@ -16,7 +18,7 @@ from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
 from fairseq_mnmt.data.mixture import Lesson, Mixture, Supplement
-from fairseq_mnmt.data.monolingual import text_of
+from fairseq_mnmt.data.monolingual import count_lines, text_of
 from fairseq_mnmt.data.store import Bitext
 from fairseq_mnmt.data.stream import Draw
 from fairseq_mnmt.data.vocabulary import BOS, PAD
@@ -28,6 +30,8 @@ from fairseq_mnmt.models.network import Network
 from fairseq_mnmt.training.batch import Batch, lengths, read_draw, trimmed
 from fairseq_mnmt.training.objectives import NothingToTeachError, Objective, Objectives
 from fairseq_mnmt.training.teachers import PieceSwapper, Teacher, TextTeacher, own_translation
+
+logger = logging.getLogger(__name__)
 
 _LONGEST_DRAFT, _LONGEST_REVISION = 1.15, 1.4  # each against the other
 _MOST_POOLED = 1000  # updates
@@ -260,13 +264,12 @@ class ForwardTranslation(SelfTeaching, ZeroShotTeaching, name="forward translati
 
 def _from_targets(mixture: Mixture, known: Collection[Direction]) -> list[Lesson]:
     """For each trained direction whose target language has more text than that pair."""
-    texts = {code: text_of(mixture.store, code) for code in {x.target for x in mixture.parallel}}
     return [
         Lesson(direction, Bitext(text, text), direction.reverse)
         for direction, bitext in mixture.parallel.items()
         if direction.reverse in known
-        and (text := texts[direction.target])
-        and len(text) > len(bitext.target)
+        and count_lines(mixture.store, direction.target) > len(bitext.target)
+        and (text := text_of(mixture.store, direction.target))
     ]
 
 
@@ -285,6 +288,20 @@ class OutsideTeaching(Teaching):
     teacher: str = flag(
         "", "a model for --teach-sources and --teach-targets (default: the run's own dictionary)"
     )
+
+    def _changed_flags(self) -> dict[str, Any]:
+        """They go into reports and the model card, which must not show the user's folders."""
+        name = {"teacher": Path(self.teacher).name} if self.teacher else {}
+        return super()._changed_flags() | name
+
+    def supplement(self, mixture: Mixture) -> Supplement:
+        try:
+            return super().supplement(mixture)
+        except NothingToTeachError as error:
+            if not self.teacher:
+                raise
+            known = listed(sorted(self.ask.directions)) or "none"
+            raise MnmtError(f"{error} Of its directions, --teacher has {known}.") from None
 
 
 @dataclass
@@ -306,12 +323,16 @@ class TeachersTargets(OutsideTeaching, name="teacher's target"):
 
     def lessons(self, mixture: Mixture) -> list[Lesson]:
         sources, targets = map(set, zip(*mixture.parallel, strict=True))
-        texts = {code: text_of(mixture.store, code) for code in sources}
-        return [
+        lessons = [
             Lesson(way, Bitext(text, text), way)
             for way in sorted(self.ask.directions)
-            if way.target in targets and (text := texts.get(way.source))
+            if way.source in sources
+            and way.target in targets
+            and (text := text_of(mixture.store, way.source))
         ]
+        if lessons and (lacking := sorted(mixture.parallel.keys() - {*self.ask.directions})):
+            logger.warning(f"--teacher lacks {listed(lacking)}, which only parallel text teaches")
+        return lessons
 
 
 @dataclass

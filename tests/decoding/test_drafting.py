@@ -3,9 +3,14 @@
 from dataclasses import replace
 
 import pytest
+from fairseq import checkpoint_utils
+from fairseq.dataclass.configs import GenerationConfig
+from models_for_tests import untrained_checkpoint
 
+import fairseq_mnmt.tasks  # noqa: F401
 from fairseq_mnmt import Translator
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint, write_state
+from fairseq_mnmt.checkpoints.derived import average
 from fairseq_mnmt.cli.main import main
 from fairseq_mnmt.data.card import StoredSearch
 from fairseq_mnmt.data.store import Store
@@ -20,6 +25,7 @@ from fairseq_mnmt.languages import Direction
 from fairseq_mnmt.training.choosing_searches import choose_searches
 
 EN_DE = Direction("en", "de")
+REVISING = {"remedies": ["--revise 0.5"]}
 WAY = {"source": "en", "target": "de"}
 
 
@@ -42,11 +48,11 @@ def lines(demo_corpus):
 def model(trained, dictionary, tmp_path):
     """`model(arch, **card)` is a trained checkpoint that has been given the dictionary."""
 
-    def make(arch="mnmt_prepend", **changes):
+    def make(arch="mnmt_prepend", name="model.pt", **changes):
         saved = Checkpoint.load(trained(arch))
-        card = replace(saved.card, dictionary=dictionary.to_bytes(), **changes)
-        write_state(saved.state | {"task_state": card.to_state()}, tmp_path / "model.pt")
-        return tmp_path / "model.pt"
+        card = replace(saved.card, **{"dictionary": dictionary.to_bytes()} | changes)
+        write_state(saved.state | {"task_state": card.to_state()}, tmp_path / name)
+        return tmp_path / name
 
     return make
 
@@ -159,3 +165,93 @@ def test_validation_prefers_a_good_network_and_else_the_dictionary(model, store,
     assert {search.method for search in chosen.values()} == {"dictionary"}
     assert len(chosen) == 2 * (len(weak.card.languages) - 1)
     assert "the dictionary alone still beats the network in 2 of 2 directions" in caplog.text
+
+
+def test_a_draft_does_not_stand_against_a_limit(store):
+    words, pieces = Dictionary({"en-de": {}, "de-en": {}}), store.vocabulary.shared
+    decoder = RevisingDecoder(words, EN_DE, pieces, Scripted(pieces, ["Der"]))
+    assert best(decoder, "The dog runs.", Search(search="revise", max_len_b=2)) == "Der"
+
+
+def test_an_added_language_changes_no_route_between_the_others():
+    def of(*pairs):
+        ways = [way for x in map(Direction.parse, pairs) for way in (x, x.reverse)]
+        return Dictionary({str(way): {"one": way.source} for way in ways})
+
+    old, new = of("es-gn", "es-de"), of("cs-es", "cs-gn", "cs-de")
+    both = Dictionary.from_bytes(Dictionary.from_bytes(old.to_bytes()).updated(new).to_bytes())
+    assert old.routes.items() <= both.routes.items()
+    assert both.translate("one", Direction("cs", "gn")) == "cs"
+
+
+def test_a_folder_and_its_export_search_as_each_member_does(model, lines, tmp_path):
+    """Two members revise into one language, and the third has a vocabulary of its own."""
+    members = {}
+    for name, arch in {"en-de": "mnmt_attn", "tr-de": "mnmt_cpg"}.items():
+        card = {"supervised": [Direction.parse(name)], "searches": {name: StoredSearch("revise")}}
+        members[name] = model(arch, f"all/{name}.pt", **REVISING, **card)
+    saved = Checkpoint.load(untrained_checkpoint(tmp_path / "untrained.pt"))
+    words = Dictionary({"en-ru": {"the": "этот"}, "ru-en": {}}).to_bytes()
+    own = {"supervised": [Direction("en", "ru")], "searches": {"en-ru": StoredSearch("dictionary")}}
+    members["en-ru"] = tmp_path / "all/en-ru.pt"
+    saved.save_derived(
+        members["en-ru"], saved.weights, replace(saved.card, dictionary=words, **own)
+    )
+
+    assert main(["export", str(tmp_path / "all"), "--destdir", str(tmp_path / "export")]) == 0
+    wholes = [Translator.load(tmp_path / name) for name in ("all", "export")]
+    for name, path in members.items():
+        way = dict(zip(("source", "target"), Direction.parse(name), strict=True))
+        expected = Translator.load(path).nbest(lines[:3], 2, **way, raw=True)
+        assert [x.nbest(lines[:3], 2, **way, raw=True) for x in wholes] == [expected] * 2
+    for whole in wholes:
+        with pytest.raises(MnmtError, match="not trained with --revise"):
+            whole.translate(lines, source="en", target="ru", search="revise")
+
+
+def test_an_ensemble_searches_alike_in_any_order(model):
+    revise, alone, beam = (
+        StoredSearch("revise"),
+        StoredSearch("dictionary"),
+        StoredSearch("beam", 2),
+    )
+    one = model(name="one.pt", **REVISING, searches={"en-de": revise, "de-en": alone})
+    other = model(name="other.pt", dictionary=None, searches={"de-en": beam})
+    for order in ([one, other], [other, one]):
+        ensemble = Translator.load(order).model
+        assert ensemble.card.searches == {"en-de": alone, "de-en": beam}
+        assert EN_DE in ensemble.dictionary.routes
+
+
+def test_a_mean_has_the_searches_of_its_run(model, tmp_path):
+    searches = {"en-de": StoredSearch("dictionary")}
+    members = [Checkpoint.load(model(name=f"checkpoint_1_{n}.pt")) for n in (1, 2)]
+    model(name="checkpoint_last.pt", searches=searches)
+    average(members, tmp_path / "mean.pt")
+    assert Checkpoint.load(tmp_path / "mean.pt").card.searches == searches
+
+
+@pytest.mark.parametrize("method", ["dictionary", "revise"])
+def test_the_generator_for_fairseq_follows_the_stored_search(model, lines, method):
+    path = model(**REVISING, searches={"en-de": StoredSearch(method, 1.3)})
+    models, _, task = checkpoint_utils.load_model_ensemble_and_task([str(path)])
+    task.cfg.source_lang, task.cfg.target_lang = EN_DE
+    bpe, line = task.build_bpe(None), f"{lines[0]} Zyx"
+    dataset = task.build_dataset_for_inference(
+        *task.get_interactive_tokens_and_lengths([line], bpe.encode)
+    )
+    generator = task.build_generator(models, GenerationConfig())
+    ((found, *_),) = task.inference_step(generator, models, dataset.collater([dataset[0]]))
+    ((expected,),) = Translator.load(path, engine="torch").nbest([line], 1, **WAY, raw=True)
+    assert bpe.decode(task.target_dictionary.string(found["tokens"])) == expected.text
+    assert float(found["score"]) == pytest.approx(expected.score, abs=1e-4)
+
+
+def test_a_direction_with_no_lines_keeps_its_search_or_follows_what_is_known(model, store):
+    one_way = [EN_DE, Direction("en", "ru"), Direction("tr", "en")]
+    stored = {"en-de": StoredSearch("dictionary")}
+    weak = Translator.load(model(supervised=one_way, searches=stored)).model
+    chosen = choose_searches(weak, store, None, 5, ["en", "de", "ru"], [*one_way, ("de", "ru")])
+    drafted = {name for name, search in chosen.items() if search.method == "dictionary"}
+    assert {"en-de", "tr-de", "ru-en"} <= drafted  # stored, by way of that, and never read
+    assert not drafted & {"en-ru", "tr-ru", "de-ru"}  # trained, by way of that, and taught

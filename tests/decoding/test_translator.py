@@ -199,10 +199,12 @@ def test_an_added_language_has_its_own_pieces_on_either_side(babbler, lines, tmp
 def test_models_are_converted_once_and_stay_within_the_limit(babbler, arch, limit, models, kept):
     model = Translator.load(babbler(arch), device="cpu", memory_limit=limit).model
     directions = [Direction(*pair) for pair in permutations(model.card.languages, 2)]
-    decoders = {model.identity(each): weakref.ref(model.decoder(each)) for each in directions}
+    decoders = {model.identity(each, each): weakref.ref(model.decoder(each)) for each in directions}
     assert len(decoders) == models
     assert sum(each() is not None for each in decoders.values()) == kept
-    assert model.decoder(directions[-2]) is decoders[model.identity(directions[-2])]()
+    assert (
+        model.decoder(directions[-2]) is decoders[model.identity(directions[-2], directions[-2])]()
+    )
 
 
 @pytest.mark.parametrize(

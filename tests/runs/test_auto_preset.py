@@ -1,6 +1,8 @@
 """`fairseq-train` with no preset: what it chooses reaches the run, and stays with it."""
 
 import shlex
+import shutil
+import signal
 import time
 from functools import partial
 
@@ -14,7 +16,10 @@ from runs_for_tests import LAST, all_of, assert_same_run, signal_at, start_worke
 
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.corpus.generated import say, shuffled_meanings
+from fairseq_mnmt.decoding.dictionary import Dictionary
 from fairseq_mnmt.errors import MnmtError
+from fairseq_mnmt.languages import Direction
+from fairseq_mnmt.tasks import loop
 from fairseq_mnmt.tasks.loop import MnmtTrainer
 
 pytestmark = pytest.mark.slow
@@ -203,3 +208,70 @@ def test_a_student_learns_every_direction_of_its_teacher(chosen, data, tmp_path)
     assert done.returncode == 0, done.stderr
     rows = [row for row in Checkpoint.load(tmp_path / LAST).card.budget if "teacher" in row.name]
     assert len(rows) == 6 and sum(row.seen for row in rows)
+
+
+def test_a_student_may_not_replace_its_teacher(chosen, data, tmp_path):
+    folder = shutil.copytree(chosen[0], tmp_path / "run")
+    done = train(data, "--cpu", "--save-dir", folder, "--teacher", folder, "--teach-targets", 0.1)
+    assert "another --save-dir" in fairseq_jobs.refusal(done)
+    assert "--teacher is in this run's" in done.stderr
+
+
+def test_plain_fine_tuning_is_not_hidden_by_the_searches_of_its_base(chosen, data, tmp_path):
+    flags = ["--finetune-from-model", chosen[0], "--directions", "en-de,de-en", "--max-update", 1]
+    flags += ["--max-tokens", 48, "--disable-validation", "--cpu", "--save-dir", tmp_path]
+    assert train(data, *flags, "--preset", "paper").returncode == 0
+    searches = Checkpoint.load(tmp_path / LAST).card.searches
+    assert sorted(searches) == ["de-tr", "en-tr", "tr-de", "tr-en"]
+
+
+def ctrl_c_before_the_best_has_searches():
+    copy = loop.copy_checkpoint
+
+    def copy_or_stop(source, path):
+        if source.name == LAST:
+            signal.raise_signal(signal.SIGINT)
+        copy(source, path)
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    loop.copy_checkpoint = copy_or_stop
+
+
+def test_one_language_is_renewed_with_its_terms_though_the_end_is_cut_short(chosen, data, tmp_path):
+    (terms := tmp_path / "terms.csv").write_text("en,de,tr\nzyx,abc,qwe\n")
+    flags = [data, "--finetune-from-model", chosen[0], "--train-only", "tr", "--max-update", 1]
+    flags += ["--max-tokens", 48, "--valid-lines", 2, "--cpu", "--with-glossary", terms]
+    flags += ["--save-dir", tmp_path / "run"]
+    done = train(*flags, before=ctrl_c_before_the_best_has_searches)
+    assert done.returncode == 130 and "Traceback" not in done.stderr, done.stderr
+    assert train(*flags).returncode == 0
+    card = Checkpoint.load(tmp_path / "run/checkpoint_best.pt").card
+    assert len(card.searches) == 6
+    words = Dictionary.from_bytes(card.dictionary)
+    assert [words.translate("zyx", Direction("en", code)) for code in ("tr", "de")] == [
+        "qwe",
+        "zyx",
+    ]
+
+
+def test_fairseq_interactive_takes_a_search(chosen):
+    flags = ["--path", chosen[0], "-s", "en", "-t", "de", "--cpu", "--search", "revise"]
+    done = fairseq_jobs.run("interactive", "-", *flags, stdin="A dog.\n")
+    assert "not trained with --revise" in fairseq_jobs.refusal(done)
+
+
+def test_the_dictionary_teaches_alike_after_a_stop_and_other_text_is_noticed(data, tmp_path):
+    from fairseq_mnmt import prepare
+
+    flags = [*SMALL, "--max-update", 4, "--revise", 0.4, "--teach-sources", 0.3]
+    flags += ["--directions", "en-de,de-en", "--save-dir"]
+    assert train(data, *flags, tmp_path / "whole").returncode == 0
+    assert train(data, *flags, tmp_path / "stopped", before=signal_at(2)).returncode == 143
+    assert train(data, *flags, tmp_path / "stopped").returncode == 0
+    assert_same_run(tmp_path / "stopped", tmp_path / "whole")
+
+    (tmp_path / "mono.de").write_text("Ein Satz.\n")
+    prefixes = {"trainpref": data.parent / "train", "monopref": tmp_path / "mono"}
+    prepare(lang_pairs="en-de,en-tr", vocab_from=data, destdir=tmp_path / "other", **prefixes)
+    done = train(tmp_path / "other", *flags, tmp_path / "whole")
+    assert "other text for" in fairseq_jobs.refusal(done)

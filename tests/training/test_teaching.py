@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from stores import packed
 
+from fairseq_mnmt.data import monolingual
 from fairseq_mnmt.data.mixture import Mixture, MixtureOptions
 from fairseq_mnmt.data.monolingual import share_of_new_words, text_of
 from fairseq_mnmt.data.store import Store, StoreWriter
@@ -100,3 +101,23 @@ def test_a_revision_is_of_a_draft_or_a_round_trip_of_like_length(store):
     assert pairs["de-de revision from en"] == {("eine hund", "ein hund")}
     assert ("ein huhn", "ein vogel") in pairs["de-de revision"]
     assert {"en-en revision from de", "en-en revision from fr"} <= pairs.keys()
+
+
+def test_monolingual_text_is_read_though_only_a_sample_is_gathered(store, monkeypatch):
+    monkeypatch.setattr(monolingual, "_MOST_COMPARED", 1)
+    monkeypatch.setattr(monolingual, "_MOST_GATHERED", 2)
+    pairs = taught(Store(store.path), backwards, teach_sources=0.5)
+    assert pairs["en-de teacher's source"] == {("vogel ein", "ein vogel"), ("hund ein", "ein hund")}
+
+
+def test_a_named_teacher_must_have_something_to_teach(store, caplog):
+    def teach(*known):
+        objectives = Objectives({"teach_targets": 0.5, "teacher": "private/big.pt"}, 10)
+        objectives.by_name["teacher's target"].ask = TextTeacher(None, known, store.vocabulary)
+        objectives.supplement(Mixture(store, MixtureOptions(directions="en-de,en-fr"), 10), True)
+        return objectives.remedies
+
+    with pytest.raises(MnmtError, match="--teacher has de-en"):
+        teach(Direction("de", "en"))
+    assert teach(Direction("en", "de")) == ["--teach-targets 0.5", "--teacher big.pt"]
+    assert "--teacher lacks en-fr" in caplog.text

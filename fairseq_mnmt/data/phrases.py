@@ -148,7 +148,7 @@ def _central(counts: dict[str, float], runs_in: Callable[[str], frozenset[str]])
     """
     total, least = sum(counts.values()), _RIVAL_SHARE * max(counts.values())
     rivals = {word: count / total for word, count in counts.items() if count >= least}
-    if len(rivals) == 1:
+    if max(rivals.values()) > 0.5:  # A longer word must not win by its length alone.
         return next(iter(rivals))
     runs = [(runs_in(word), share) for word, share in rivals.items()]
     gains = [sum(x * len(own & other) for other, x in runs) - _COST * len(own) for own, _ in runs]

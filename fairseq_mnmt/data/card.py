@@ -66,6 +66,7 @@ class StoredSearch:
 
     method: str  # a value of --search
     length_penalty: float = 1.0
+    shortest: float = 1.0  # of a revision, against its draft
 
 
 @dataclass

@@ -20,8 +20,7 @@ from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.languages import Direction
 
 _UNSAID = -3.0  # the log-probability of a piece that a translation lacks
-# Of the draft's length. A shorter revision has mostly lost words, and a longer one invented some.
-_SHORTEST, _LONGEST = 0.95, 1.5
+_LONGEST = 1.5  # of a revision, against its draft: beyond that it has invented words
 
 
 class DictionaryDecoder:
@@ -71,15 +70,20 @@ class RevisingDecoder(DictionaryDecoder):
         short = (draft for draft in drafts if len(draft.ids) <= MAX_PIECES)
         found = search_all(self._network, short, replace(search, nbest=search.width))
         for draft in drafts:
-            length = len(self.target.decode(draft.ids))
+            text = self.target.decode(draft.ids)
             kept = [
                 each
                 for each in found.get(draft, ())
-                if _SHORTEST * length <= len(self.target.decode(each.ids)) <= _LONGEST * length + 5
+                if may_replace(self.target.decode(each.ids), text, search.shortest)
             ]
             if search.limits:  # The draft would not keep to them.
                 kept = kept or found.get(draft, [])
             yield kept[: search.nbest] or [_unscored(draft.ids, search)]
+
+
+def may_replace(revision: str, draft: str, shortest: float) -> bool:
+    """A weak network mostly shortens a draft by losing words."""
+    return shortest * len(draft) <= len(revision) <= _LONGEST * len(draft) + 5
 
 
 def _unscored(ids: Sequence[int], search: Search) -> Hypothesis:

@@ -119,6 +119,7 @@ class Search(Beam, LengthPenalty, OutputLimits, Sampling):
     counts_from: int = 1  # The first line's number, so that its samples do not depend on that.
     banned: tuple[int, ...] = ()  # besides the ids that are always banned
     piece_scores: bool = False
+    shortest: float = StoredSearch.shortest
     mends_loops: bool = False  # Search again, with repeats banned, where the output loops.
     # A user's caps on a batch. They never change a translation.
     max_lines: int | None = None
@@ -150,7 +151,8 @@ class Search(Beam, LengthPenalty, OutputLimits, Sampling):
             return self
         is_open = self.length_penalty is None and not self.wu_penalty
         penalty = stored.length_penalty if is_open and self.search == stored.method else None
-        return replace(self, length_penalty=penalty or self.length_penalty, mends_loops=True)
+        penalty = penalty or self.length_penalty
+        return replace(self, length_penalty=penalty, shortest=stored.shortest, mends_loops=True)
 
     @property
     def limits(self) -> list[str]:

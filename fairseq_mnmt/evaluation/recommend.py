@@ -28,7 +28,8 @@ LEAST_SEGMENTS = 20  # On fewer, luck alone can give that lead.
 RULE = (
     f"A way fails unless it is {LEAST_LEAD} chrF above both copying and its own output for another "
     "line, and mostly in the right language. Of the others the best is recommended, and the direct "
-    f"one unless another beats it with p < {SIGNIFICANT}. Overlong output is first cut short."
+    f"one unless another gains chrF with p < {SIGNIFICANT}, and more than it loses in BLEU. "
+    "Overlong output is first cut short."
 )
 
 
@@ -68,6 +69,9 @@ def recommend(test: RouteTest, trials: Mapping[Advice, Trial]) -> Recommendation
     def merit(kind: Advice) -> tuple[bool, bool, float]:
         chrf = trials[kind].chrf
         leads = chrf.value > direct.chrf.value and chrf.p_value(direct.chrf) < SIGNIFICANT
+        # A dictionary can have the higher chrF where the network's sentences are far better.
+        lost = direct.way.scores.get("bleu", 0) - trials[kind].way.scores.get("bleu", 0)
+        leads = leads and chrf.value - direct.chrf.value > lost
         return bool(leads), kind is Advice.DIRECT, float(chrf.value)
 
     ways = {kind: trials[kind].way for kind in sorted(trials, key=merit, reverse=True)}

@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from itertools import product
 from statistics import fmean, mode
 from typing import NamedTuple
 
@@ -9,6 +11,7 @@ from tabulate import tabulate
 
 from fairseq_mnmt.data.card import MOST_ROWS, StoredSearch
 from fairseq_mnmt.data.store import Store
+from fairseq_mnmt.decoding.drafting import may_replace
 from fairseq_mnmt.decoding.model import Model, revising
 from fairseq_mnmt.decoding.options import BEAM, DICTIONARY, REVISE, Search
 from fairseq_mnmt.decoding.route import Route, Translation
@@ -19,7 +22,12 @@ from fairseq_mnmt.languages import Direction
 
 logger = logging.getLogger(__name__)
 
-_PENALTIES = (1.0, 1.3, 1.6, 2.0, 0.7)  # The first wins a tie.
+_PENALTIES, _SHORTEST = (1.0, 1.3, 1.6, 2.0, 0.7), (1.0, 0.85, 0.6)
+_SEARCHES = {  # Of each, the first wins a tie.
+    DICTIONARY: [StoredSearch(DICTIONARY)],
+    REVISE: [StoredSearch(REVISE, *each) for each in product(_PENALTIES[:3], _SHORTEST)],
+    BEAM: [StoredSearch(BEAM, penalty) for penalty in _PENALTIES],
+}
 _MOST_LINES, _FEWEST_LINES = 200, 20  # of a direction
 _WIDTH = Search.beam
 
@@ -58,11 +66,10 @@ def choose_searches(
             if pairs := _lines_of(store, split or "", direction, count):
                 trials[direction] = _try(model, direction, *zip(*pairs, strict=True))
 
-    # A few hundred lines can rank methods, but one direction's would choose a penalty by chance.
-    own: dict[str, StoredSearch] = {DICTIONARY: StoredSearch(DICTIONARY)}
-    for method in (BEAM, REVISE):
-        tried = [x for x in trials.values() if StoredSearch(method) in x]
-        searches = [StoredSearch(method, penalty) for penalty in _PENALTIES]
+    # A few hundred lines can rank methods, but one direction's would tune them by chance.
+    own: dict[str, StoredSearch] = {}
+    for method, searches in _SEARCHES.items():
+        tried = [x for x in trials.values() if searches[0] in x]
         own[method] = max(searches, key=lambda search: sum(x[search].merit for x in tried))
     table = {d: {m: x[own[m]] for m in _methods(model, d)} for d, x in trials.items()}
     methods = {d: max(row, key=lambda method: row[method].merit) for d, row in table.items()}
@@ -93,15 +100,21 @@ def _methods(model: Model, direction: Direction) -> list[str]:
 def _try(
     model: Model, direction: Direction, sources: Sequence[str], references: Sequence[str]
 ) -> _Trials:
-    """A length penalty only ranks what a search has found, so one search tries them all."""
-    metrics, trials = choose_metrics(["chrf", "bleu"]), {}
+    """A method's settings only choose among what it has found, so one search tries them all."""
+    metrics, trials, found = choose_metrics(["chrf", "bleu"]), {}, {}
+    route, numbers = Route(model, [direction]), range(1, len(sources) + 1)
+    every = Search(length_penalty=1.0, nbest=_WIDTH, shortest=min(_SHORTEST), mends_loops=True)
     for method in _methods(model, direction):
-        search = Search(search=method, length_penalty=1.0, nbest=_WIDTH, mends_loops=True)
-        found = Route(model, [direction]).translate(sources, search, range(1, len(sources) + 1))
-        for penalty in _PENALTIES[:1] if method == DICTIONARY else _PENALTIES:
-            outputs = tuple(_best(row, penalty) for row in found)
+        found[method] = rows = route.translate(sources, replace(every, search=method), numbers)
+        for search in _SEARCHES[method]:
+            if method == REVISE:
+                rows = [
+                    [x for x in row if may_replace(x.text, draft.text, search.shortest)] or [draft]
+                    for row, (draft,) in zip(found[REVISE], found[DICTIONARY], strict=True)
+                ]
+            outputs = tuple(_best(row, search.length_penalty) for row in rows)
             scores = corpus_scores(metrics, Lines(outputs, (tuple(references),), direction.target))
-            trials[StoredSearch(method, penalty)] = _Scores(scores["chrf"], scores["bleu"])
+            trials[search] = _Scores(scores["chrf"], scores["bleu"])
     return trials
 
 

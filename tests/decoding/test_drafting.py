@@ -89,6 +89,8 @@ def test_a_revision_must_keep_the_length_of_the_draft(store, revisions, kept):
     pieces = store.vocabulary.shared
     decoder = RevisingDecoder(words, EN_DE, pieces, Scripted(pieces, revisions))
     assert best(decoder, "The dog runs.", Search(search="revise")) == kept
+    lenient = Search().following(StoredSearch("revise", shortest=0.5))
+    assert best(decoder, "The dog runs.", lenient) == "Der Hund"
 
 
 @pytest.mark.parametrize(

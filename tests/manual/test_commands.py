@@ -138,13 +138,14 @@ def first_job(tmp_path_factory):
     """The folder in which the README's job has run, with the files that other pages name."""
     meanings = shuffled_meanings(1000, seed=1)
     with chdir(folder := tmp_path_factory.mktemp("first_job")):
-        for code in ("aym", "gn", "nah", "qu"):
+        for code in ("aym", "gn", "nah"):
             write_text(meanings, 100, aligned(f"corpus/train.es-{code}", "es", code))
             write_text(meanings, TEST_LINES, aligned(f"corpus/test.es-{code}", "es", code))
         for name, text in FILES.items():
             Path(name).write_text(text)
         run_page(README, train_briefly)
 
+        write_text(meanings, 100, aligned("corpus/train.es-qu", "es", "qu"))
         for prefix in ("corpus/valid", "corpus/test"):
             write_text(meanings, TEST_LINES, aligned(prefix, "es", "aym", "gn"))
         for prefix in ("back/news", "teacher/out", "corpus/mono"):

@@ -21,9 +21,11 @@ from fairseq import options
 from models_for_tests import shape
 
 import fairseq_mnmt.tasks  # noqa: F401 (registers the plugin)
-from fairseq_mnmt import train
+from fairseq_mnmt.api.train import TrainingResult
+from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.cli import main as cli
 from fairseq_mnmt.corpus.generated import say, shuffled_meanings
+from fairseq_mnmt.flags import spell
 
 pytestmark = pytest.mark.slow
 
@@ -194,9 +196,14 @@ def test_the_page_on_plugins(after_first_job, monkeypatch):
 
 
 def test_the_page_on_python(after_first_job, monkeypatch, capsys):
-    smaller = {"max_update": 12, "max_tokens": 128, "update_freq": 2, "valid_lines": 2}
-    smaller |= {"encoder_embed_dim": 16}
-    monkeypatch.setattr("fairseq_mnmt.train", lambda *x, **flags: train(*x, **flags | smaller))
+    def train(data, **flags):
+        """The real one starts a process, which takes seconds. This gives the README's run."""
+        parse_training([str(data), *(x for k, v in flags.items() for x in (spell(k), str(v)))])
+        saved = Checkpoint.load(best := Path("model/checkpoint_best.pt"))
+        settings = best.with_name("settings.yaml")
+        return TrainingResult(best, best, settings, saved.updates, saved.card.validations)
+
+    monkeypatch.setattr("fairseq_mnmt.train", train)
     run_page(ROOT / "docs/python.md")
     printed = capsys.readouterr().out
     assert "BLEU after 12 updates" in printed and "ours zero-shot" in printed

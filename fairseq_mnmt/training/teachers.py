@@ -69,7 +69,8 @@ class TextTeacher:
     ) -> "TextTeacher":
         """Anything that `mnmt translate` takes. It teaches what it translates in one hop."""
         try:
-            translator = Translator.load(path, device=device)
+            with torch.device("cpu"):  # The student may be being sized up on the meta device.
+                translator = Translator.load(path, device=device)
         except MnmtError as error:
             raise MnmtError(f"--teacher: {error}") from None
         model, every = translator.model, map(Direction._make, permutations(languages, 2))

@@ -1,6 +1,7 @@
 """Floors, the rule that recommends a way, and how a model remembers it."""
 
 import logging
+from types import SimpleNamespace
 
 import pytest
 from fake_systems import TEXT, FakeModel, run, write_lines, write_report, write_test_set
@@ -11,6 +12,7 @@ from fairseq_mnmt import Translator, evaluate
 from fairseq_mnmt.cli.main import main
 from fairseq_mnmt.decoding.dictionary import Dictionary
 from fairseq_mnmt.decoding.recommendations import Advice, Recommendation, Way, carried, remember
+from fairseq_mnmt.evaluation.recommend import Trial, recommend
 from fairseq_mnmt.evaluation.report.tables import all_tables
 from fairseq_mnmt.evaluation.report.text import findings, format_results
 from fairseq_mnmt.languages import Direction, parse_directions
@@ -93,6 +95,17 @@ def test_the_dictionary_is_a_floor_and_a_way(tmp_path):
     assert floors.marks == ["≤ dictionary"] and floors.highest() == pytest.approx(100)
     assert (found.flags, found.failed) == ("--search dictionary", False)
     assert results.recommendations[1].recommendation.advice is Advice.DIRECT
+
+
+@pytest.mark.parametrize(("bleu", "advice"), [(21, Advice.DIRECT), (27, Advice.DICTIONARY)])
+def test_a_gain_in_chrf_must_outweigh_a_loss_in_bleu(bleu, advice):
+    def trial(chrf, bleu):
+        certain = SimpleNamespace(value=chrf, p_value=lambda _: 0.0)
+        return Trial(Way(chrf, 15, 1, None, {"bleu": bleu}), certain, 15, 1000)
+
+    test = SimpleNamespace(route=["en", "cs"], test_set=SimpleNamespace(name="test"))
+    trials = {Advice.DIRECT: trial(49, 28), Advice.DICTIONARY: trial(51, bleu)}
+    assert recommend(test, trials).advice is advice
 
 
 def test_half_of_the_evidence_recommends_nothing(tmp_path):

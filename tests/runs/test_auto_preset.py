@@ -4,6 +4,7 @@ import shlex
 import shutil
 import signal
 import time
+from dataclasses import replace
 from functools import partial
 
 import fairseq_jobs
@@ -204,7 +205,9 @@ def test_a_run_ends_by_choosing_its_searches(chosen):
 
 def test_a_student_learns_every_direction_of_its_teacher(chosen, data, tmp_path):
     flags = [data, *SMALL, "--max-update", 2, "--with-dictionary=false", "--save-dir", tmp_path]
-    done = train(*flags, "--teacher", chosen[0])
+    saved, teacher = Checkpoint.load(chosen[0] / LAST), tmp_path.with_name("network_alone.pt")
+    saved.save_derived(teacher, saved.weights, replace(saved.card, searches={}))
+    done = train(*flags, "--teacher", teacher)
     assert done.returncode == 0, done.stderr
     rows = [row for row in Checkpoint.load(tmp_path / LAST).card.budget if "teacher" in row.name]
     assert len(rows) == 6 and sum(row.seen for row in rows)

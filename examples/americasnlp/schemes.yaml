@@ -9,7 +9,7 @@ prepare:
   testpref: test
   monopref: mono
 train:
-  max-update: 400
+  max-update: 250
   revise: 0
   with-dictionary: false
 grid:
@@ -18,5 +18,5 @@ grid:
 evaluate:
   evaluations: supervised,zero-shot
   table: from-es,into-es,zero-shot
-  limit: 50
+  limit: 20
   beam: 1

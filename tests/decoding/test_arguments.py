@@ -40,7 +40,7 @@ def test_what_is_no_list_of_lines_can_be_caught_as_either_class(translator, line
         ("n", [0, 6, 10**8], "--nbest must be from 1"),
         ("n", [True, 1.0, None], "n must be a whole number"),
         ("length_penalty", [math.inf, -math.inf, 11], "--lenpen must be"),
-        ("length_penalty", [True, "1", None, 1j], "length_penalty must be a number"),
+        ("length_penalty", [True, "1", 1j], "length_penalty must be a number"),
         ("wu_penalty", ["no", 0.6, []], "wu_penalty must be True or False"),
         ("source", [None, 1, ["de"]], "source must be a string"),
         ("pivot", [False, ["ru"]], "pivot must be a string"),

@@ -9,7 +9,7 @@ prepare:
   testpref: test
   monopref: mono
 train:
-  max-update: 250
+  max-update: 1000
   revise: 0
   with-dictionary: false
 grid:
@@ -18,5 +18,5 @@ grid:
 evaluate:
   evaluations: supervised,zero-shot
   table: from-es,into-es,zero-shot
-  limit: 20
+  limit: 100
   beam: 1

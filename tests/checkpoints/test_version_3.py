@@ -31,13 +31,22 @@ def test_the_data_holds_the_same_text():
 @pytest.mark.parametrize(("path", "engine"), [(MODEL, "torch"), (EXPORT, "ctranslate2")])
 def test_it_translates_the_same(path, engine):
     translator = Translator.load(path, engine=engine)
-    assert translator.translate(ENGLISH, source="en", target="de") == GERMAN
+    assert translator.translate(ENGLISH, source="en", target="de", search="beam") == GERMAN
 
 
 def test_the_dictionary_translates_the_same():
     expected = (FIXTURES / "dictionary.txt").read_text(encoding="utf-8").splitlines()
     translator = Translator.load(FIXTURES / "dictionary.json")
     assert translator.translate(ENGLISH, source="en", target="de") == expected != ENGLISH
+
+
+@pytest.mark.parametrize("path", [MODEL, EXPORT])
+def test_a_model_keeps_its_dictionary_its_searches_and_its_identifier(path):
+    expected = (FIXTURES / "dictionary.txt").read_text(encoding="utf-8").splitlines()
+    translator = Translator.load(path)
+    assert translator.translate(ENGLISH, source="en", target="de") == expected
+    assert translator.model.card.searches["en-de"].method == "dictionary"
+    assert translator.model.identifier.classify(GERMAN) == ["de"] * len(GERMAN)
 
 
 def test_its_run_resumes(tmp_path):

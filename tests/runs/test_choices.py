@@ -113,3 +113,20 @@ def test_a_finished_clock_goes_on_only_with_more_time():
     saved = asdict(Clock(1000, spent=1, now=960))
     assert Clock(1000).resumed(saved, 960).spent == 1
     assert Clock(2000).resumed(saved, 960).spent == 0.48
+
+
+@pytest.mark.parametrize(
+    ("spare", "new_words", "lessons"),
+    [
+        (0.0, 0.02, {"back_translate": 0.5, "swap_words": 0.15}),
+        (0.6, 0.32, {"revise": 0.65}),
+        (0.9, 0.07, {"revise": 0.8}),
+    ],
+)
+def test_revision_takes_over_where_words_are_new_or_the_text_is_monolingual(
+    spare, new_words, lessons
+):
+    facts = Facts(17_000, 360_000, 2_900, spare, new_words, languages=4, directions=6, zero_shot=6)
+    chosen = {each.flag: each.value for each in choose(facts, {"max_update": 1800})}
+    assert {flag: chosen[flag] for flag in SHARES if flag in chosen} == lessons
+    assert ("restrict_output" in chosen) == ("revise" not in lessons)

@@ -112,7 +112,7 @@ def test_every_flag_of_fairseq_is_classed():
     assert names - working - ignored - refused == set()
     assert not working & ignored
     of_parts = {flag.name for flag in Catalogue(PARSERS["train"](), {}).values()}
-    assert (working | ignored) - names - of_parts == {"search", "wu_penalty"}  # which fairseq lacks
+    assert (working | ignored) - names - of_parts == {"wu_penalty"}  # which fairseq lacks
 
 
 def notes(caplog):

@@ -1,9 +1,11 @@
 """YAML as nodes, which know their lines, and leave Norwegian's `no` and `1e-3` as typed."""
 
+import re
 from pathlib import Path
 
 import yaml
 
+from fairseq_mnmt.corpus.text import read_text
 from fairseq_mnmt.errors import MnmtError
 
 TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -20,6 +22,15 @@ def compose(text: str, path: Path) -> yaml.Node | None:
         raise MnmtError(f"{path}, line {line}: malformed YAML ({error.problem}).") from None
     except yaml.YAMLError as error:
         raise MnmtError(f"{path}: malformed YAML ({str(error).splitlines()[0]}).") from None
+
+
+def read_settings(path: Path) -> yaml.Node | None:
+    """The root of a file of flags, for which no command has an --encoding."""
+    try:  # No value has a tab in it, and PyYAML refuses one even after a colon.
+        return compose("".join(read_text(path)).expandtabs(4), path)
+    except MnmtError as error:
+        message = re.sub(r"(?<=\. )[^.]*--encoding.*", "Save the file as UTF-8.", str(error))
+        raise MnmtError(message) from None
 
 
 def _check_nesting(text: str, path: Path) -> None:

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 import sys
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
@@ -12,8 +11,8 @@ from typing import Any
 
 import yaml
 
-from fairseq_mnmt.corpus.text import excerpt, read_text
-from fairseq_mnmt.corpus.yaml_nodes import compose
+from fairseq_mnmt.corpus.text import excerpt
+from fairseq_mnmt.corpus.yaml_nodes import read_settings
 from fairseq_mnmt.errors import MnmtError, check_choice, did_you_mean
 from fairseq_mnmt.files import replacing_file
 from fairseq_mnmt.flags import flags_of, spell
@@ -65,13 +64,10 @@ def expand(words: list[str], flags: Catalogue) -> list[str]:
 
 def _read(path: Path, flags: Catalogue) -> tuple[dict[str, str], dict[str, str]]:
     """Each flag's value as it would be typed, and its place in the file."""
-    try:  # No value has a tab in it, and PyYAML refuses one even after a colon.
-        root = compose("".join(read_text(path)).expandtabs(4), path)
+    try:
+        root = read_settings(path)
     except OSError as error:
         raise MnmtError(f"--config: cannot read {path}: {error.strerror}.") from None
-    except MnmtError as error:  # fairseq-train has no --encoding.
-        message = re.sub(r"(?<=\. )[^.]*--encoding.*", "Save the file as UTF-8.", str(error))
-        raise MnmtError(message) from None
     if not isinstance(root, yaml.MappingNode):
         raise MnmtError(f"{path} must hold a flag on each line, as in 'max-update: 4000'.")
     known = {option[2:] for option in flags if option[:2] == "--"} - {"config", "help"}

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple, get_args
 import yaml
 
 from fairseq_mnmt.api.prepare import PrepareOptions
-from fairseq_mnmt.corpus.text import excerpt, read_text
-from fairseq_mnmt.corpus.yaml_nodes import TRUTH, compose
+from fairseq_mnmt.corpus.text import excerpt
+from fairseq_mnmt.corpus.yaml_nodes import TRUTH, read_settings
 from fairseq_mnmt.errors import MnmtError, did_you_mean
 from fairseq_mnmt.evaluation.options import EvaluateOptions
 from fairseq_mnmt.flags import checked, flags_of, spell
@@ -78,11 +78,7 @@ class _Entry(NamedTuple):
 class StudyFile:
     def __init__(self, path: Path, overrides: Iterable[str] = ()) -> None:
         self.path = path
-        try:  # No value has a tab in it, and PyYAML refuses one even after a colon.
-            root = compose("".join(read_text(path)).expandtabs(4), path)
-        except MnmtError as error:  # There is no --encoding for this file.
-            advice = "Save the file as UTF-8."
-            raise MnmtError(re.sub(r"(?<=\. )[^.]*--encoding.*", advice, str(error))) from None
+        root = read_settings(path)
         if root is None:
             raise MnmtError(f"{path} is empty. A study starts with the section 'prepare'.")
         self._sections = {each.key: each for each in self._entries(_Entry("", root, str(path)))}

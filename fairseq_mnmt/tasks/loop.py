@@ -1,4 +1,4 @@
-"""What `fairseq-train` and `fairseq-validate` hand over to. `MnmtTrainer.fit` is the loop."""
+"""What `fairseq-train` hands over to. `MnmtTrainer.fit` is the loop."""
 
 import ast
 import logging
@@ -17,12 +17,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from fairseq import checkpoint_utils, tasks, utils
+from fairseq import tasks, utils
 from fairseq.dataclass.initialize import add_defaults
-from fairseq.dataclass.utils import merge_with_parent, overwrite_args_by_name
 from fairseq.logging import metrics
 from fairseq.trainer import Trainer
-from omegaconf import OmegaConf
 
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint, write_state
 from fairseq_mnmt.checkpoints.save_dir import RunFolder, copy_checkpoint
@@ -34,7 +32,6 @@ from fairseq_mnmt.tasks import launch
 from fairseq_mnmt.tasks.catalogue import LATEST
 from fairseq_mnmt.tasks.choices import format_choices
 from fairseq_mnmt.tasks.clock import Clock
-from fairseq_mnmt.tasks.config import CrossEntropyConfig, task_config
 from fairseq_mnmt.tasks.config_file import write_settings
 from fairseq_mnmt.tasks.flag_checks import report_for_data
 from fairseq_mnmt.tasks.health import Guard, Health
@@ -42,6 +39,7 @@ from fairseq_mnmt.tasks.log import RunLog, logging_run
 from fairseq_mnmt.tasks.parts import Trapezoid
 from fairseq_mnmt.tasks.resuming import Start, describe_run, plain
 from fairseq_mnmt.tasks.tracebacks import COMMAND
+from fairseq_mnmt.tasks.validate_command import validate
 from fairseq_mnmt.training import hardware, validation
 from fairseq_mnmt.training.batch import Batch
 from fairseq_mnmt.training.update import Figures, Updater
@@ -456,26 +454,3 @@ class MnmtTrainer(Trainer):
                 "each update has only one direction, from which fairseq's optimizers learn slowly. "
                 "Mix several with --update-freq, and lower --max-tokens to match."
             )
-
-
-def validate(cfg: Any, override_args: Any = None) -> None:
-    """The flags that were typed win over the checkpoint's."""
-    utils.reset_logging()
-    overrides = vars(override_args) if override_args else {}
-    overrides |= ast.literal_eval(overrides.get("model_overrides", "{}"))
-    state = Checkpoint.load(cfg.common_eval.path).state
-    state["cfg"] = saved = OmegaConf.create(state["cfg"])
-    overwrite_args_by_name(saved, overrides)
-    # A trained model has no more use for the flags of an objective, which may not be installed.
-    for flags, group in ((task_config(), saved.task), (CrossEntropyConfig, saved.criterion)):
-        merge_with_parent(flags(), group, remove_missing=True)
-    load = checkpoint_utils.load_model_ensemble_and_task
-    (model,), _, task = load([cfg.common_eval.path], state=state)
-    if torch.cuda.is_available() and not cfg.common.cpu:
-        model.cuda(cfg.distributed_training.device_id)
-    criterion = task.build_criterion(saved.criterion)
-    limits = BatchLimits(cfg.dataset.max_tokens, cfg.dataset.batch_size)
-    with logging_run(cfg, is_training=False) as log:
-        for subset in cfg.dataset.valid_subset.split(","):
-            scores = task.validate(criterion, task.validation_set(subset), limits, log.bars)
-            log.validation(subset, scores, task.card.supervised)

@@ -15,6 +15,7 @@ from fairseq_mnmt.data.card import ModelCard
 from fairseq_mnmt.data.vocabulary import EOS, SPECIAL_PIECES, UNK, Segmenter
 from fairseq_mnmt.decoding import dictionary, route
 from fairseq_mnmt.decoding.drafting import DictionaryDecoder, RevisingDecoder
+from fairseq_mnmt.decoding.model import revising
 from fairseq_mnmt.decoding.options import BEAM, DICTIONARY, REVISE, Search
 from fairseq_mnmt.decoding.search import Decoder, Pair
 from fairseq_mnmt.decoding.torch_decoder import TorchDecoder
@@ -96,7 +97,7 @@ class PieceGenerator:
         if method == DICTIONARY:
             return DictionaryDecoder(self._words, direction, source, target)
         if method == REVISE:
-            network = self._decoder(models, Direction(direction.target, direction.target), BEAM)
+            network = self._decoder(models, revising(direction), BEAM)
             return RevisingDecoder(self._words, direction, source, network)
         return TorchDecoder([model.network.plain(direction) for model in models], source, target)
 

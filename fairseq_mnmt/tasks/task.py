@@ -44,10 +44,10 @@ from fairseq_mnmt.tasks.resuming import Start
 from fairseq_mnmt.training import hardware, validation
 from fairseq_mnmt.training.batch import Batch, Feed, lengths
 from fairseq_mnmt.training.choosing_searches import choose_searches
+from fairseq_mnmt.training.lessons import OutsideTeaching, Revision
 from fairseq_mnmt.training.objectives import Objectives
 from fairseq_mnmt.training.remedies import allow_seen_outputs
 from fairseq_mnmt.training.teachers import TextTeacher
-from fairseq_mnmt.training.teaching import OutsideTeaching, Revision
 from fairseq_mnmt.training.workers import ALONE, Workers
 
 logger = logging.getLogger(__name__)

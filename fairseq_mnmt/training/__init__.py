@@ -1,3 +1,4 @@
 """One update, without fairseq: its mini-batches, objectives, loss and optimizer."""
 
-from fairseq_mnmt.training import remedies, teaching  # noqa: F401 (registers them, in this order)
+# These register the objectives, in an order that a seed's mini-batches depend on.
+from fairseq_mnmt.training import remedies, lessons  # noqa: F401, I001

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 import quick_hydra
+from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 from made_once import made_once
 from models_for_tests import VOCAB_SIZE, train_to_fluency
 
@@ -14,8 +16,22 @@ from fairseq_mnmt.cli.main import main
 from fairseq_mnmt.corpus.generated import PAIRS, write_corpus
 
 CORPORA = Path(__file__).resolve().parents[2] / "shared" / "data"
+_PATIENCE = 120_000  # milliseconds in a browser; only a fault takes this long
 
 quick_hydra.install()
+
+# A property test gets the same examples in every run, however slow the machine is. Hypothesis
+# would also draw on the constants of whichever modules the worker's earlier tests had imported.
+providers.is_local_module_file = lambda _: False
+settings.register_profile(
+    "seeded",
+    max_examples=25,
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
 
 
 def pytest_itemcollected(item):
@@ -51,8 +67,9 @@ def fairseq_extensions():
 
 @pytest.fixture(scope="module")
 def browser():
-    from playwright.sync_api import sync_playwright
+    from playwright.sync_api import expect, sync_playwright
 
+    expect.set_options(timeout=_PATIENCE)
     path = shutil.which("chromium") or shutil.which("chromium-browser")
     if path is None and os.environ.get("MNMT_NEEDS_BROWSER"):  # as .ci/run sets it
         pytest.fail("There is no chromium on PATH, so the pages cannot be tested.")
@@ -69,7 +86,7 @@ def visit(browser):
 
     def open_page(address, width=1280, **options):
         pages.append(page := browser.new_page(viewport={"width": width, "height": 720}, **options))
-        page.set_default_timeout(20_000)
+        page.set_default_timeout(_PATIENCE)
         page.on("pageerror", lambda error: errors.append(error))
         page.goto(address)
         return page

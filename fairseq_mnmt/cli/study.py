@@ -1,7 +1,6 @@
 """`mnmt study`."""
 
 import logging
-import sys
 from contextlib import chdir
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -43,7 +42,6 @@ def run_study(options: StudyOptions) -> None:
     from fairseq_mnmt.api.study.file import StudyFile  # These import fairseq.
     from fairseq_mnmt.api.study.plan import Planner
     from fairseq_mnmt.api.study.workers import train_all
-    from fairseq_mnmt.tasks.launch import SIGNALLED, catching
 
     planner = Planner(StudyFile(options.file, options.set), root)
     with chdir(corpus):
@@ -55,8 +53,7 @@ def run_study(options: StudyOptions) -> None:
             for job in missing:
                 print(job.command)
             return
-        with catching(lambda number: sys.exit(SIGNALLED + number)):
-            failures = train_all(missing, options.jobs) if missing else []
+        failures = train_all(missing, options.jobs) if missing else []
         whole = [x for x in models if all(job.is_done for job in x.jobs)]
         try:
             if whole:

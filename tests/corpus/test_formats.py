@@ -1,7 +1,7 @@
 import gzip
 
 import pytest
-from corpus_files import ROWS, WRITERS, any_line, seeded, segs, write_corpus_files, write_files
+from corpus_files import ROWS, WRITERS, any_line, segs, write_corpus_files, write_files
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -49,7 +49,6 @@ def test_nothing_but_a_newline_ends_a_segment(tmp_path, file_format):
 
 
 @pytest.mark.parametrize("file_format", ["plain", "csv", "jsonl"])
-@seeded
 @given(st.lists(st.tuples(any_line, any_line.filter(str.strip)), min_size=1, max_size=5))
 def test_any_text_keeps_its_alignment(tmp_path, file_format, rows):
     write_corpus_files(tmp_path / "t", file_format, rows)

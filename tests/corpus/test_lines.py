@@ -8,7 +8,7 @@ import tracemalloc
 from importlib import import_module
 
 import pytest
-from corpus_files import any_line, as_lines, seeded, zipped
+from corpus_files import any_line, as_lines, zipped
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -52,7 +52,6 @@ def test_cr_ends_lines_if_the_first_megabyte_has_no_lf():
     assert lines_of(b"abc\r" * 300_000 + b"d\r\ne\n") == ["abc"] * 300_000 + ["d", "e"]
 
 
-@seeded
 @given(
     st.lists(any_line),
     st.sampled_from(["\n", "\r\n"]),

@@ -35,7 +35,7 @@ TABLES = st.integers(2, 4).flatmap(
 )
 
 
-@settings(max_examples=100, derandomize=True, deadline=None, database=None)
+@settings(max_examples=100)
 @given(TABLES, st.sampled_from(["de", "zh"]))
 def test_statistics_are_sacrebleus(table, language):
     hypotheses, *references = zip(*table, strict=True)
@@ -46,7 +46,7 @@ def test_statistics_are_sacrebleus(table, language):
         assert METRICS[name]().statistics(lines).tolist() == rows
 
 
-@settings(max_examples=100, derandomize=True, deadline=None, database=None)
+@settings(max_examples=100)
 @given(TABLES, st.sampled_from(["de", "zh"]))
 def test_scores_and_signatures_are_sacrebleus_with_none_for_a_blank(table, language):
     table = [[text.replace("\t", " ") for text in row] for row in table]

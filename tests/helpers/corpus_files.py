@@ -6,7 +6,6 @@ import json
 import zipfile
 from xml.sax.saxutils import escape
 
-from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
 from fairseq_mnmt.corpus.discovery import find_corpora
@@ -20,13 +19,6 @@ ROWS = [
     ("Fish & chips <cheap>", "Fisch & Pommes <günstig>"),
 ]
 
-seeded = settings(
-    max_examples=25,
-    derandomize=True,
-    database=None,
-    deadline=None,
-    suppress_health_check=list(HealthCheck),
-)
 # Characters that other tools take for line ends, delimiters or markup.
 _AWKWARD = st.sampled_from(" \t\r\x0b\x0c\x1c\x85\u2028\u2029\u00a0\u200b\ufeff\u0301▁▅\"',;&<>\\")
 # Any line: it has no LF, and neither starts with a byte-order mark nor ends like CRLF.

@@ -15,6 +15,7 @@ RIGGED = """
 import json, logging, pathlib, sys, time
 from fairseq_mnmt import Translator
 from fairseq_mnmt.cli.main import main
+from fairseq_mnmt.serving import batching
 
 folder, nbest = pathlib.Path(sys.argv[1]), Translator.nbest
 
@@ -27,9 +28,10 @@ def rigged(self, lines, *args, **options):
     logging.getLogger("fairseq_mnmt.any").warning(lines)
     if "poison" in lines:
         raise ValueError(lines)
-    for _ in range(6000 if "wait" in lines else 0):
-        if not (folder / "go").exists():
-            time.sleep(0.01)
+    for _ in range(30_000 if "wait" in lines else 0):
+        if (folder / "go").exists():
+            break
+        time.sleep(0.01)
     try:
         found = nbest(self, lines, *args, **options)
     except BaseException:
@@ -39,6 +41,7 @@ def rigged(self, lines, *args, **options):
     return found
 
 Translator.nbest = rigged
+batching._LINES_AT_ONCE = 10**6  # Or a request could stop between two calls, untold.
 sys.exit(main(sys.argv[2:]))
 """
 
@@ -74,7 +77,7 @@ def serving_rigged(model, folder, *flags):
 
 
 def until(condition):
-    for _ in range(6000):
+    for _ in range(12_000):
         if found := condition():
             return found
         time.sleep(0.01)

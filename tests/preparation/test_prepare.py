@@ -8,7 +8,7 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from corpus_files import ROWS, WRITERS, any_line, as_lines, seeded, write_corpus_files, write_files
+from corpus_files import ROWS, WRITERS, any_line, as_lines, write_corpus_files, write_files
 from hypothesis import given
 from hypothesis import strategies as st
 from stores import packed
@@ -65,7 +65,6 @@ def test_each_format_becomes_a_store(tmp_path, file_format):
     assert store.directions == [("de", "en"), ("en", "de")]
 
 
-@seeded
 @given(st.lists(st.tuples(any_line, any_line), max_size=8))
 def test_any_text_survives_reading_encoding_and_decoding(tmp_path, tmp_path_factory, rows):
     rows = [*rows, *ROWS]

@@ -3,7 +3,7 @@ import unicodedata
 from itertools import chain
 
 import pytest
-from corpus_files import ROWS, any_line, seeded
+from corpus_files import ROWS, any_line
 from hypothesis import example, given
 from hypothesis import strategies as st
 from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
@@ -45,7 +45,6 @@ def users_segmenter(**options):
     return Segmenter(model.getvalue())
 
 
-@seeded
 @given(any_line)
 @example("  ▁a ▁ <s> <unk> <0x0A>\t\0 ")
 def test_any_line_survives_encoding(segmenter, line):
@@ -113,7 +112,6 @@ def vocabularies(segmenter):
     ]
 
 
-@seeded
 @given(st.lists(st.tuples(any_line, any_line)))
 @example([("", " "), ("  a  b ", "▁ ▁")])
 def test_blocks_get_the_ids_that_each_line_would(vocabularies, rows):

@@ -78,7 +78,7 @@ def test_a_dead_worker_ends_the_job_and_two_workers_resume(unbroken, demo_data, 
 
 
 def test_a_frozen_worker_ends_the_job_after_the_timeout(demo_data, tmp_path):
-    flags = [*busy("mnmt_emb", tmp_path, 2), "--heartbeat-timeout", 3]
+    flags = [*busy("mnmt_emb", tmp_path, 2), "--heartbeat-timeout", 8]
     survivor, frozen = start_workers(demo_data, flags, (None, signal_at(1, signal.SIGSTOP)))
     try:
         assert "Timed out" in fairseq_jobs.refusal(survivor.wait())

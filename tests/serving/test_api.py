@@ -1,7 +1,7 @@
 import json
 import re
 import socket
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import ThreadPoolExecutor
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
@@ -44,7 +44,7 @@ def test_a_real_client_works(address, translator, german):
 
 def test_a_second_client_works(address, translator, german):
     expected = translator.translate(german[:2], **DE_EN)
-    with LibreTranslate(address) as client:
+    with LibreTranslate(address, timeout=120) as client:
         assert client.health()
         settings = client.frontend_settings()
         assert (settings.char_limit, settings.key_required) == (5000, False)
@@ -57,7 +57,7 @@ def test_a_second_client_works(address, translator, german):
 def test_a_file_is_translated_and_fetched(address, translator, german, tmp_path):
     page = "<h1>{}</h1>\r\n<p>{}</p>"
     (path := tmp_path / "Größe #1 {a}.HTML").write_bytes(page.format(*german).encode())
-    with LibreTranslate(address) as client:
+    with LibreTranslate(address, timeout=120) as client:
         assert ".html" in client.frontend_settings().supported_files_format
         urls = [client.translate_file(path, x, "en").translated_file_url for x in ("de", "auto")]
     assert len(set(urls)) == 2
@@ -85,7 +85,10 @@ def test_a_file_is_translated_and_fetched(address, translator, german, tmp_path)
 )
 def test_a_bad_file_is_told_why(address, tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
-    with LibreTranslate(address) as client, pytest.raises(BadRequestError, match=message):
+    with (
+        LibreTranslate(address, timeout=120) as client,
+        pytest.raises(BadRequestError, match=message),
+    ):
         client.translate_file(tmp_path / name, "de", "en")
 
 
@@ -187,17 +190,6 @@ def test_a_key_is_needed_once_there_is_one(serve, german):
             assert post(address, DE_EN | {"q": "Hund", "api_key": key}, route)[0] == status
     assert post(address, DE_EN, "/translate_file") == (400, {"error": "Give an api_key."})
     assert LibreTranslateAPI(address, "sésame").translate(german[0], "de", "en")
-
-
-def test_a_full_queue_refuses_and_sigterm_lets_the_rest_finish(serve, german):
-    server = serve("--queue-limit", 1, "--beam", 60, "--char-limit", 100_000)
-    with ThreadPoolExecutor(2) as pool:
-        both = as_completed(pool.submit(post, server.address, DE_EN | {"q": german}) for _ in "ab")
-        assert next(both).result()[0] == 429  # So the other one is being translated now.
-        server.terminate()
-        status, answer = next(both).result()
-    assert (status, len(answer["translatedText"])) == (200, len(german))
-    assert server.wait(30) == 0
 
 
 def test_a_port_in_use_and_bad_flags_get_one_line(export, capsys):

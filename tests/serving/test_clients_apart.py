@@ -41,7 +41,7 @@ def translation(q, **fields):
 
 
 def send(address, data):
-    connection = socket.create_connection(("127.0.0.1", urlsplit(address).port), timeout=60)
+    connection = socket.create_connection(("127.0.0.1", urlsplit(address).port), timeout=120)
     connection.sendall(data)
     return connection
 
@@ -95,7 +95,7 @@ def test_a_costly_request_lets_others_by_and_stops_when_its_client_leaves(server
 
 
 def test_stalled_connections_are_closed_and_a_patient_one_is_not(rigged):
-    server = rigged("--timeout", 1)
+    server = rigged("--timeout", 3)
     patient = send(server.address, translation("wait"))
     whole = translation("Hund")
 
@@ -115,6 +115,23 @@ def test_stalled_connections_are_closed_and_a_patient_one_is_not(rigged):
         list(pool.map(stall, *zip(*stalls, strict=True)))
     server.go()
     assert read(patient).status == 200
+
+
+def test_a_full_queue_refuses_and_sigterm_lets_the_rest_finish(rigged):
+    def is_closed():
+        try:
+            send(server.address, b"").close()
+        except ConnectionError:
+            return True
+
+    server = rigged("--queue-limit", 1)
+    first = send(server.address, translation("wait"))
+    until(lambda: server.events("began"))
+    assert ask(server.address, translation("Hund")).status == 429
+    server.terminate()
+    until(is_closed)
+    server.go()
+    assert read(first).json["translatedText"] and server.wait(120) == 0
 
 
 def test_every_error_is_json_and_none_reaches_the_log(rigged):

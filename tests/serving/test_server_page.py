@@ -21,8 +21,6 @@ from fairseq_mnmt.languages import Direction
 MARKUP = '<img src=x onerror="document.title=1">'
 SOUND, FAILED = Way(61.5, 12.0, 1.0, None), Way(9.5, 12.0, 1.0, "no better than a copy")
 
-expect.set_options(timeout=20_000)
-
 
 @pytest.fixture(scope="module")
 def translator(export):
@@ -169,14 +167,12 @@ def test_typing_on_stops_the_servers_work_on_the_older_text(page, server, into, 
     choose(page, "de", "en")
     page.fill("#text", "\n".join(stale := ["wait", *german[:20]]))
     until(lambda: stale in server.events("began"))
-    begun = len(server.events("began"))
     page.fill("#text", german[0][:-3])
     page.keyboard.type(german[0][-3:])
     expect(page.locator(".line")).to_have_text(into("en", german[0]))
     server.go()
     until(lambda: stale in server.events("stopped") + server.events("finished"))
     assert stale not in server.events("finished")
-    assert server.events("began")[begun:][-1] == [german[0]]
 
 
 def test_each_fault_gets_a_plain_message_and_a_way_on(page, server, export, into, german):

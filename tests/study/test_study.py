@@ -11,6 +11,7 @@ from pathlib import Path
 
 import fairseq_jobs
 import pytest
+from servers import until
 
 from fairseq_mnmt.api.study import workers
 from fairseq_mnmt.api.study.plan import Job
@@ -149,17 +150,24 @@ def test_a_failed_run_does_not_stop_the_rest(study, caplog, capsys):
 
 
 @pytest.mark.parametrize("name", ["INT", "TERM"])
-def test_a_signal_lets_the_runs_save_and_none_counts_as_done(study, name):
+def test_a_signal_lets_the_runs_save_and_none_counts_as_done(study, name, monkeypatch):
+    def start_and_signal(*args):
+        """At the worst moment: the run is under way, and the study does not know of it yet."""
+        child = study.start(*args)
+        until(Path(study.values("save-dir")[0], "ready").exists)
+        signal.raise_signal(signal.Signals[f"SIG{name}"])
+        return child
+
     works, saves = study.script, "trap 'sleep 0.05; touch checkpoint_last.pt; exit 143' TERM"
-    study.script = lambda _: (
-        f"{saves}; sleep 0.05; kill -{name} $PPID; while :; do sleep 0.01; done"
-    )
+    study.script = lambda _: f"{saves}; touch ready; for _ in $(seq 9999); do sleep 0.01; done"
+    monkeypatch.setattr(workers, "start_training", start_and_signal)
     with pytest.raises(SystemExit) as stop:
         study(START + GRID, "--jobs", "1")
     assert stop.value.code == 128 + signal.Signals[f"SIG{name}"]
     (folder,) = study.values("save-dir")
     assert Path(folder, "checkpoint_last.pt").exists()
     study.script = works
+    monkeypatch.setattr(workers, "start_training", study.start)
     assert study(START + GRID) == 0 and study.values("save-dir")[:1] == [folder]
 
 

@@ -12,6 +12,7 @@ import torch
 
 from fairseq_mnmt.api.study.plan import Job
 from fairseq_mnmt.api.train import cause_of_failure, start_training
+from fairseq_mnmt.tasks.launch import SIGNALLED, catching
 
 logger = logging.getLogger(__name__)
 
@@ -21,7 +22,16 @@ _NEW_ATTEMPT = b"\n$ "  # In a log, before its command.
 
 
 def train_all(jobs: Sequence[Job], at_once: int | None) -> list[str]:
-    """Why each failed, if any did. On an interruption, those under way save before it goes on."""
+    """Why each failed, if any did. A signal ends the process, once those under way have saved."""
+    signals: list[int] = []  # Only noted: an exception could lose a run that is just starting.
+    with catching(signals.append):
+        failures = _train_until(signals, jobs, at_once)
+    if signals:
+        sys.exit(SIGNALLED + signals[0])
+    return failures
+
+
+def _train_until(signals: list[int], jobs: Sequence[Job], at_once: int | None) -> list[str]:
     waiting, failures = list(jobs), []
     free = shares(jobs, at_once)
     running: dict[Popen, tuple[Job, dict[str, str]]] = {}
@@ -35,6 +45,8 @@ def train_all(jobs: Sequence[Job], at_once: int | None) -> list[str]:
                     running[start_training(job.words, log.fileno(), share)] = job, share
                 logger.info(f"training {job.title}: {job.log}")
             time.sleep(_SECONDS_BETWEEN_LOOKS)
+            if signals:
+                break
             for child in [each for each in running if each.poll() is not None]:
                 job, share = running.pop(child)
                 free.append(share)

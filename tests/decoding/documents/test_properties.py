@@ -6,18 +6,11 @@ import lxml.etree
 import polib
 import pytest
 from documents_for_tests import DOCUMENTS, frame_of, shouted, translated
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fairseq_mnmt.decoding.documents import Document
 
-seeded = settings(
-    max_examples=20,
-    derandomize=True,
-    deadline=None,
-    database=None,
-    suppress_health_check=list(HealthCheck),
-)
 CATALOGUES = ("po", "xliff")
 MARK = re.compile(r"(</?x\d+/?>|\{\d+\})")
 MARKUP = [
@@ -28,14 +21,14 @@ MARKUP = [
 
 
 @pytest.mark.parametrize("format", [each for each in DOCUMENTS if each not in CATALOGUES])
-@seeded
+@settings(max_examples=20)
 @given(st.data())
 def test_a_translator_that_returns_its_input_gives_the_same_bytes(format, data):
     content = data.draw(DOCUMENTS[format])
     assert translated(content, format, str) == content
 
 
-@seeded
+@settings(max_examples=20)
 @given(DOCUMENTS["po"])
 def test_it_fills_a_catalogue_with_its_sources_and_changes_no_other_byte(content):
     new = translated(content, "po", str)
@@ -46,7 +39,7 @@ def test_it_fills_a_catalogue_with_its_sources_and_changes_no_other_byte(content
     assert re.sub(rb"#, fuzzy\r?\n| fuzzy,", b"", emptied) == content
 
 
-@seeded
+@settings(max_examples=20)
 @given(DOCUMENTS["xliff"])
 def test_it_fills_xliff_with_its_sources_and_changes_no_other_byte(content):
     new = translated(content, "xliff", str)
@@ -58,7 +51,7 @@ def test_it_fills_xliff_with_its_sources_and_changes_no_other_byte(content):
 
 
 @pytest.mark.parametrize("format", ["html", "markdown", "json", "srt", "vtt", "docx"])
-@seeded
+@settings(max_examples=20)
 @given(st.data())
 def test_each_translation_is_read_back_from_its_place(format, data):
     content = data.draw(DOCUMENTS[format])
@@ -68,7 +61,7 @@ def test_each_translation_is_read_back_from_its_place(format, data):
 
 
 @pytest.mark.parametrize("format", DOCUMENTS)
-@seeded
+@settings(max_examples=20)
 @given(st.data(), st.randoms(use_true_random=True))
 def test_no_output_of_a_model_becomes_markup(format, data, random):
     def hostile(line):

@@ -4,19 +4,12 @@ import re
 from xml.etree import ElementTree
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fairseq_mnmt import Translator
 
 DE_EN = {"source": "de", "target": "en", "beam": 2}
-seeded = settings(
-    max_examples=40,
-    derandomize=True,
-    deadline=None,
-    database=None,
-    suppress_health_check=list(HealthCheck),
-)
 
 # None holds another, so each can be counted as a substring.
 LITERALS = [
@@ -70,7 +63,7 @@ def nesting(text):
     return sorted(paths(ElementTree.fromstring(f"<root>{tags}</root>")))
 
 
-@seeded
+@settings(max_examples=40)
 @given(lines=st.lists(markup, min_size=1, max_size=3), pivot=st.sampled_from([None, None, "ru"]))
 def test_each_literal_comes_out_once_and_tags_nest_as_they_did(translator, lines, pivot):
     outputs = translator.translate(lines, pivot=pivot, max_len_b=16, **DE_EN)
@@ -80,7 +73,7 @@ def test_each_literal_comes_out_once_and_tags_nest_as_they_did(translator, lines
         assert re.findall("%[sd]", output) == re.findall("%[sd]", line)
 
 
-@seeded
+@settings(max_examples=40)
 @given(lines=st.lists(noise, max_size=4))
 def test_line_n_stays_line_n_whatever_the_text(translator, lines):
     lines = [f" {line} 🎉 {{name}} ({number})" for number, line in enumerate(lines, start=4827)]
@@ -91,7 +84,7 @@ def test_line_n_stays_line_n_whatever_the_text(translator, lines):
             assert output.count(kept) == line.count(kept)
 
 
-@seeded
+@settings(max_examples=40)
 @given(line=markup)
 def test_each_term_comes_out(translator, line):
     glossary = {"Hund": "Quax", "stuhl": "Zor Blat"}

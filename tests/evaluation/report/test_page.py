@@ -178,7 +178,7 @@ def test_a_click_shows_system_beside_system_as_text(visit, copier):
     before = page.evaluate("scrollY")
     page.mouse.move(2, 2)
     page.mouse.wheel(0, 500)
-    page.wait_for_timeout(200)
+    page.wait_for_timeout(200)  # Nothing is to happen, so a slow machine cannot fail this.
     assert page.evaluate("scrollY") == before
     page.click("dialog form button")
     assert not page.is_visible("dialog")
@@ -340,11 +340,11 @@ def test_the_address_holds_the_view(visit, two_sets):
     page.select_option("#scope", "any system")
     page.fill("#search", "a book & #")
     page.fill("#search", "sœur")
-    other = visit(page.url)
+    other = visit(page.evaluate("location.href"))  # `page.url` learns of a change only later.
     other.wait_for_selector("#lines table")
     assert other.inner_text("body") == page.inner_text("body") and len(shown_lines(other)) == 6
     other.click("dialog form button")
-    other.wait_for_url("**/index.html?set=talks&measure=chrf#direct")
+    other.wait_for_function("location.href.endsWith('/index.html?set=talks&measure=chrf#direct')")
     stale = visit(two_sets.as_uri() + "?set=gone&measure=gone&cell=direct.xx-yy&system=gone")
     assert "mean BLEU" in stale.inner_text("#findings") and not stale.is_visible("dialog")
 
@@ -403,8 +403,10 @@ def test_languages_stay_in_view_on_a_phone_and_all_columns_print(visit, many):
         assert name.bounding_box()["x"] == pytest.approx(frame.bounding_box()["x"], abs=1)
 
     page.set_viewport_size({"width": 680, "height": 720})
+    page.wait_for_function("innerWidth === 680")
     page.evaluate("dispatchEvent(new Event('beforeprint'))")
     page.emulate_media(media="print")
+    page.wait_for_function("matchMedia('print').matches")
     edges = "(all) => all.map((each) => each.getBoundingClientRect().right)"
     assert 600 < max(page.eval_on_selector_all("main table:visible", edges)) <= 680
     assert page.is_visible("#global details table >> nth=0")

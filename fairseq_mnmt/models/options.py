@@ -1,5 +1,6 @@
 """The flags that every architecture takes."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Optional
 
@@ -22,6 +23,11 @@ SIZES = {
     "big": Size(1024, 4096, 6, 16),
 }
 ENCODER, DECODER, EMBEDDED, BOTH = TOKEN_PLACES = ("encoder", "decoder", "embedding", "both")
+
+
+def aligning_layer(layers: int) -> int:
+    """The number of the decoder layer whose attention best shows where a word comes from."""
+    return math.ceil(2 * layers / 3)
 
 
 def count_flag(help: str, default: int | None = None, most: int = 1_000_000) -> Any:

@@ -1,7 +1,7 @@
 """What every backbone offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
@@ -27,6 +27,8 @@ class DecoderState:
     by_sentence: dict[str, Tensor]  # each (sentences, ...)
     by_beam: dict[str, Tensor] = field(default_factory=dict)  # each (sentences * beams, ...)
     position: int = 0
+    # Gives the last step's (sentences, beams, source length) weights, which align words.
+    attention: Callable[[], Tensor] | None = None
 
     def select(self, beams: Tensor, sentences: Tensor | None = None) -> None:
         """Go on with these beams, and with these sentences if some have ended."""

@@ -115,7 +115,9 @@ class Lstm(Backbone):
             kept = state.by_sentence
             pairs = (queries[:, :, None] + kept["keys"][:, None]).tanh_()
             scores = pairs @ member.weights[f"{_ATTENTION}/score"] + kept["mask"]
-            contexts.append(scores.softmax(dim=2) @ kept["values"])
+            weights = scores.softmax(dim=2)
+            state.attention = weights.float
+            contexts.append(weights @ kept["values"])
         return pack.join(contexts)
 
 

@@ -20,7 +20,7 @@ from fairseq_mnmt.models.backbones.attention import (
 )
 from fairseq_mnmt.models.backbones.base import Backbone, DecoderState, Memory, additive_mask
 from fairseq_mnmt.models.backbones.pack import Pack, Stretch, recomputed
-from fairseq_mnmt.models.options import ModelOptions
+from fairseq_mnmt.models.options import ModelOptions, aligning_layer
 from fairseq_mnmt.models.precision import row_multiple
 from fairseq_mnmt.models.slots import Layer, Slot
 
@@ -183,6 +183,9 @@ class Transformer(Backbone):
         (projected,), kept = pack.split(pack.linear(f"{name}/q", y)), state.by_sentence
         (queries,) = split_heads(projected, 1, self._heads("decoder"))
         keys, values = kept[f"{name}/keys"], kept[f"{name}/values"]
+        layer = aligning_layer(Stack.of(self.options, "decoder").layers)
+        if name == f"decoder/{layer}/cross-attn":
+            state.attention = partial(_mean_of_heads, queries, keys, kept["mask"])
         return pack.join([attend(queries, keys, values, kept["mask"])])
 
     def _project(self, pack: Pack, name: str, roles: str, x: Tensor) -> Tensor:
@@ -229,6 +232,11 @@ class Transformer(Backbone):
 
 def _masks(paddings: Sequence[Tensor], dtype: torch.dtype) -> list[Tensor]:
     return [additive_mask(padding, dtype)[:, None, None, :] for padding in paddings]
+
+
+def _mean_of_heads(queries: Tensor, keys: Tensor, mask: Tensor) -> Tensor:
+    scores = queries.float() @ keys.float().mT * keys.size(3) ** -0.5
+    return (scores + mask).softmax(dim=3).mean(dim=1)
 
 
 def _layer_slots(layer: Layer, width: int, feed_forward: int) -> list[Slot]:

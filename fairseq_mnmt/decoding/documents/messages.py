@@ -1,28 +1,25 @@
-"""Software's strings, with their placeholders and ICU plurals, and JSON files of them."""
+"""Software's strings, with their placeholders, and JSON files of them."""
 
 import json
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 
-from pyicumessageformat import Parser
-
+from fairseq_mnmt.decoding.documents import icu
 from fairseq_mnmt.decoding.documents.pieces import DEEPEST, Job, Piece, Role, line_at, written
 from fairseq_mnmt.decoding.text.literals import Kind, between, find_literals
 from fairseq_mnmt.decoding.text.words import has_letter
 
-_HAS_BRANCHES = re.compile(r"\{\s*+[^\s{},]++\s*+,\s*+(?:plural|select|selectordinal)\s*+,")
-_QUOTED = {signs: re.compile(rf"''|'([{signs}](?:[^']|'')*+)'?") for signs in ("{}", "{}#")}
 _JSON_TOKEN = re.compile(r'("(?:[^"\\]++|\\.)*+"?)(\s*+:)?|[\[\]{}]', re.DOTALL)
 
 
-def for_messages(job: Job) -> Job:
+def for_messages(job: Job, has_codes: bool = False) -> Job:
     """A job whose lines are strings that a program formats."""
     plain = replace(job, translate=lambda line: _plain(line, job))
 
     def translate(line: str) -> str:
-        is_icu = _HAS_BRANCHES.search(line)
-        return _with_branches(line, plain) if is_icu else plain.translate(line)
+        if icu.HAS_BRANCHES.search(line):
+            return icu.Message(line, plain, has_codes).translated()
+        return plain.translate(line)
 
     return replace(job, translate=translate)
 
@@ -67,51 +64,3 @@ def _plain(line: str, job: Job) -> str:
     kept = [x for x in find_literals(translation) if x.text in known]
     stretches = (each.translate(table) for each in between(translation, kept))
     return "".join(map(str.__add__, stretches, [*(x.text for x in kept), ""]))
-
-
-def _with_branches(line: str, job: Job) -> str:
-    """Each branch is a text. The whole choice is a word of the text round it."""
-    tokens: list[dict[str, str]] = []
-    try:
-        Parser({"require_other": False}).parse(line, tokens)
-    except SyntaxError as error:
-        raise job.error(f"malformed ICU message {line[:60]!r} ({error}).") from None
-    return _branch(iter(tokens), job, "{}")
-
-
-def _branch(tokens: Iterator[dict[str, str]], job: Job, signs: str) -> str:
-    """Up to its closing brace. `signs` are those that need quoting here."""
-    pieces = []
-    for token in tokens:
-        source = token["text"]
-        if token["type"] == "text":
-            text = _QUOTED[signs].sub(lambda x: (x[1] or "'").replace("''", "'"), source)
-            pieces.append(Piece(Role.TEXT, source, text))
-        elif source == "}":
-            break
-        else:
-            pieces.append(Piece(Role.WORD, _argument(tokens, job) if source == "{" else source))
-
-    def quoted(text: str) -> str:
-        needs = rf"[{signs}][{signs}']*|'+(?![^\W_]| )|'{{2,}}"
-        return re.sub(needs, lambda x: _quoted(x[0]), text)
-
-    return written(job.translated(pieces, flows=False), quoted)
-
-
-def _quoted(signs: str) -> str:
-    doubled = signs.replace("'", "''")
-    return doubled if signs[0] == "'" else f"'{doubled}'"
-
-
-def _argument(tokens: Iterator[dict[str, str]], job: Job) -> str:
-    parts, signs = ["{"], "{}"
-    for token in tokens:
-        parts.append(token["text"])
-        if token["type"] == "type" and token["text"] != "select":
-            signs = "{}#"
-        elif token["text"] == "{":
-            parts.append(_branch(tokens, job, signs) + "}")
-        elif token["text"] == "}":
-            break
-    return "".join(parts)

@@ -13,8 +13,8 @@ from fairseq_mnmt.errors import MnmtError
 DEEPEST = 100  # levels of JSON or XML
 LINK = "a"  # the name of a link's marks
 SPACES = " \t\r\n\f"
+STAND_IN = re.compile(r"(</?x[0-9]+/?>|\{[0-9]+\})")  # for a mark, in a line
 
-_STAND_IN = re.compile(r"(</?x[0-9]+/?>|\{[0-9]+\})")
 _LAYOUT = re.compile(f"[{SPACES}]+")
 _STOP_AFTER_A_WORD = re.compile(r"\w{4}\.|.*。")  # A shorter one may be an abbreviation.
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
@@ -69,10 +69,10 @@ class Job:
         whole = "".join(shown)
         line = (_LAYOUT.sub(" ", whole) if flows else whole).strip(SPACES)
         translation = _without_new_stop(line, self.translate(line))
-        if translation == line or not _STAND_IN.sub("", translation).strip():
+        if translation == line or not STAND_IN.sub("", translation).strip():
             return pieces
         start, end = len(whole) - len(whole.lstrip(SPACES)), len(whole.rstrip(SPACES))
-        parts = _STAND_IN.split(whole[:start] + translation.strip(SPACES) + whole[end:])
+        parts = STAND_IN.split(whole[:start] + translation.strip(SPACES) + whole[end:])
         if _shape(parts, marks) != _shape(shown, marks):
             parts = _in_old_order(shown, parts, marks)
         new: list[Piece] = []
@@ -184,7 +184,7 @@ def _without_edges(units: Sequence[_Unit]) -> tuple[int, int]:
 def _shown(units: Sequence[_Unit]) -> tuple[list[str], dict[str, _Unit]]:
     """Each mark as a tag or a placeholder, which the text layer carries."""
     text = "".join(each.pieces[0].text for each in units if each.role is Role.TEXT)
-    taken = {each.strip("</x>{}") for each in _STAND_IN.findall(text)}
+    taken = {each.strip("</x>{}") for each in STAND_IN.findall(text)}
     numbers = (number for number in count(1) if str(number) not in taken)
     forms = {Role.OPEN: "<x%d>", Role.CLOSE: "</x%d>", Role.POINT: "<x%d/>", Role.WORD: "{%d}"}
     shown, marks, of_pair = [], {}, dict[int, int]()

@@ -7,15 +7,15 @@ from itertools import pairwise
 from typing import Any
 
 import polib
-from babel import UnknownLocaleError
 from babel.messages.plurals import get_plural
 
 from fairseq_mnmt.corpus.localisation import CREDITS, parse_po
 from fairseq_mnmt.corpus.names import language_named
+from fairseq_mnmt.decoding.documents.icu import COUNTS, locale_of
 from fairseq_mnmt.decoding.documents.messages import for_messages, message
 from fairseq_mnmt.decoding.documents.pieces import Job, lines_of
 from fairseq_mnmt.decoding.text.literals import Kind, find_literals
-from fairseq_mnmt.languages import may_be_same, standard_code
+from fairseq_mnmt.languages import may_be_same
 
 _MSGSTR = re.compile(r'^[ \t]*+msgstr.*(?:\s*\n[ \t]*+(?:msgstr|").*)*+', re.MULTILINE)
 # The flags come before the earlier source that msgmerge notes, and before the message.
@@ -24,7 +24,6 @@ _PLURAL_FORMS = re.compile(r"nplurals\s*=\s*([1-9])\s*;\s*plural\s*=([^;]+)")
 _COUNT = re.compile(
     r"%(?:\d\$|\(\w+\))?(?:l{0,2}|z)[diu]|%?\{(?:n|num|count)\}|%\((?:n|num|count)\)s"
 )
-_COUNTS = [*range(1, 201), 0, 1_000_000]
 
 
 def rewrite(text: str, job: Job) -> str:
@@ -56,19 +55,10 @@ def _header(catalogue: Any, job: Job) -> dict[str, str]:
     has_plurals = any(any(each.msgstr_plural.values()) for each in catalogue)
     is_own = has_plurals or header["Language"] == catalogue.metadata.get("Language")
     if not is_own or not _forms(header.get("Plural-Forms", "")):
-        header["Plural-Forms"] = _usual_forms(job.target)
+        header["Plural-Forms"] = str(get_plural(locale_of(job.target) or "en"))
     if "utf-8" not in header.get("Content-Type", "").lower():
         header["Content-Type"] = "text/plain; charset=UTF-8"
     return header
-
-
-def _usual_forms(language: str) -> str:
-    for code in (language.replace("-", "_"), standard_code(language)):
-        try:
-            return str(get_plural(code))
-        except (UnknownLocaleError, ValueError):
-            continue
-    return str(get_plural("en"))
 
 
 def _forms(rule: str) -> list[list[int]]:
@@ -77,7 +67,7 @@ def _forms(rule: str) -> list[list[int]]:
         return []
     try:
         form: Callable[[int], int] = gettext.c2py(found[2])
-        return [[n for n in _COUNTS if form(n) == index] for index in range(int(found[1]))]
+        return [[n for n in COUNTS if form(n) == index] for index in range(int(found[1]))]
     except (ValueError, ZeroDivisionError):
         return []
 
@@ -105,7 +95,7 @@ def _filled(source: str, entry: Any, forms: list[list[int]], job: Job) -> str:
 
 def _form(entry: Any, counts: list[int], job: Job) -> str:
     """The model sees a count that takes this form, since it cannot inflect for `%d`."""
-    count = counts[0] if counts else _COUNTS[-1]
+    count = counts[0] if counts else COUNTS[-1]
     one, many = (
         [x for x in find_literals(text) if x.kind in (Kind.PLACEHOLDER, Kind.NUMBER)]
         for text in (entry.msgid, entry.msgid_plural)

@@ -18,7 +18,7 @@ _ROLES |= dict.fromkeys(["ec", "em", "ept", "ex"], Role.CLOSE)
 
 
 def rewrite(text: str, job: Job) -> str:
-    root, messages = xml.parse(text.encode(), job), for_messages(job)
+    root, messages = xml.parse(text.encode(), job), for_messages(job, has_codes=True)
     if root.name != "xliff":
         raise job.error("this is not XLIFF, whose root is <xliff>.")
     is_new = root.get("version").startswith("2")

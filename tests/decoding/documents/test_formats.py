@@ -43,7 +43,7 @@ PLURAL = 'msgid "{}"\nmsgid_plural "%d dogs"\nmsgstr[0] ""\nmsgstr[1] ""\n'
         ("json", '{"a": ["b", 1, "1.5", "b"], "c" : {"d": "\\ud800 e"}}', ["b"]),
         (
             "json",
-            "\"I have {n, plural, =0 {it''s} other {# '{'x'}'}}.\"",
+            "\"I have {n, plural, =1 {it''s} other {# '{'x'}'}}.\"",
             ["it's", "{1} {x}", "I have {1}."],
         ),
         ("srt", CUE + "{\\an8}<i>a\nb</i>\n\n" + CUE + "- c\n- d", ["a b", "- c", "- d"]),
@@ -83,7 +83,7 @@ def test_the_texts_that_a_model_gets(format, content, texts):
         ("markdown", "a [b]\n\n[b]: u", "<x1>c</x1>(d)", "[c][b]\\(d)\n\n[b]: u"),
         ("markdown", "|a|\n|-|", "b|c", "|b\\|c|\n|-|"),
         ("json", '{"a":"b %s", "n":1.0}', "5 % {x} %s", '{"a":"5 %% x %s", "n":1.0}'),
-        ("json", '"{n, plural, other {a #}}"', "#l'{1}", "\"{n, plural, other {'#'l''#}}\""),
+        ("json", '"{n, plural, one {a #}}"', "#l'{1}", "\"{n, plural, one {'#'l''#}}\""),
         ("srt", CUE + "<i>a\nb</i>\n", "one two three four", CUE + "<i>one two\nthree four</i>\n"),
     ],
 )
@@ -123,6 +123,43 @@ def test_a_catalogue_keeps_its_translations_and_marks_the_new_ones():
     assert translated(frame.format("", "", "", ""), "po", shouted) == new
 
 
+def inflected(line):
+    """It tells which count the model saw."""
+    return f"{line}({line[0]}x)" if line[0].isdigit() else line
+
+
+@pytest.mark.parametrize(
+    ("target", "old", "new"),
+    [
+        ("de", "one {a} other {# b}", "one {a} other {# b}"),
+        ("de", "=1 {a} other {# b}", "=1 {a} other {# b}"),
+        ("x1", "other {# b}", "other {# b}"),
+        ("en", "other {{n} b}", "one {{n} b(1)} other {{n} b}"),
+        ("ja", "one {a} other {# b}", "=1 {a} other {# b}"),
+        ("cs", "one {a}\n other {# b}", "one {a}\n few {# b(2)}\n many {# b}\n other {# b}"),
+        ("ru", "one {# a} other {b}", "one {# a} few {b} many {b} other {b}"),
+        (
+            "ru",
+            "one {a} other {# b}",
+            "=1 {a} one {# b(2)} few {# b(2)} many {# b(5)} other {# b}",
+        ),
+        (
+            "pl",
+            "offset:1 =3 {a} one {a} many {c} other {# b}",
+            "offset:1 =3 {a} one {a} many {c} few {# b(3)} other {# b}",
+        ),
+    ],
+)
+def test_an_icu_plural_gains_the_categories_of_the_target(target, old, new):
+    old, new = (json.dumps(f"{{n, plural, {each}}}") for each in (old, new))
+    assert translated(old, "json", inflected, target).replace("x)", ")") == new
+
+
+def test_plurals_within_plurals_grow_only_so_much():
+    nested = json.dumps("{n, plural, other {# b " * 20 + "}}" * 20)
+    assert len(translated(nested, "json", str, "ar")) < 10 * len(nested)
+
+
 @pytest.mark.parametrize(
     ("target", "one", "forms"),
     [
@@ -133,9 +170,6 @@ def test_a_catalogue_keeps_its_translations_and_marks_the_new_ones():
     ],
 )
 def test_a_template_gets_the_plural_forms_of_the_target(target, one, forms):
-    def inflected(line):
-        return f"{line}({line[0]}x)" if line[0].isdigit() else line
-
     new = translated(PLURAL.format(one), "po", inflected, target).replace("x)", ")")
     assert f"Language: {target}\\n" in new and f"nplurals={len(forms)};" in new
     assert new.endswith("".join(f'msgstr[{n}] "{form}"\n' for n, form in enumerate(forms)))

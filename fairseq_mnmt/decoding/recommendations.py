@@ -44,6 +44,7 @@ class Recommendation:
     copying: float  # The chrF of copying the source.
     test_set: str
     segments: int
+    is_routed: bool = False  # The model has no direct way, so DIRECT too takes the pivots.
 
     @property
     def failed(self) -> bool:
@@ -53,11 +54,18 @@ class Recommendation:
     @property
     def words(self) -> str:
         return {
-            Advice.DIRECT: "translate directly",
+            Advice.DIRECT: f"go {through(self.pivots)}" if self.is_routed else "translate directly",
             Advice.HUB: f"go {through(self.pivots)}",
             Advice.DICTIONARY: "use the dictionary",
             Advice.NONE: "do not use",
         }[self.advice]
+
+    @property
+    def brief(self) -> str:
+        """For a cell of a matrix."""
+        via = f"via {','.join(self.pivots)}"
+        words = {Advice.HUB: via, Advice.DICTIONARY: "dict", Advice.NONE: "no"}
+        return words.get(self.advice, via if self.is_routed else "direct")
 
     @property
     def flags(self) -> str:
@@ -82,7 +90,7 @@ class Recommendation:
             return Advice.DICTIONARY
         if search != AUTO or (pivots and list(pivots) != self.pivots):
             return None
-        return Advice.HUB if pivots else Advice.DIRECT
+        return Advice.HUB if pivots and not self.is_routed else Advice.DIRECT
 
     def warning(self, taken: Advice = Advice.DIRECT) -> str | None:
         """For one who takes a way that failed."""
@@ -98,8 +106,9 @@ class Recommendation:
         )
 
     def _name(self, kind: Advice) -> str:
-        names = {Advice.DIRECT: "directly", Advice.DICTIONARY: "by the dictionary"}
-        return names.get(kind) or through(self.pivots)
+        if kind is Advice.DICTIONARY:
+            return "by the dictionary"
+        return through(self.pivots) if kind is Advice.HUB or self.is_routed else "directly"
 
 
 Recommendations = dict[Direction, Recommendation]
@@ -116,12 +125,12 @@ def carried(known: Recommendations, directions: Collection[Direction]) -> Recomm
         hops = pairwise([direction.source, *each.pivots, direction.target])
         has_hub = all(hop in directions for hop in hops)
         ways = {kind: x for kind, x in each.ways.items() if has_hub or kind is not Advice.HUB}
-        if direction in directions:
+        if direction in directions or (each.is_routed and has_hub):
             found[direction] = replace(each, ways=ways, advice=first_sound(ways))
         elif Advice.HUB in ways:  # Then that is the way that the export takes unasked.
             ways = {Advice.DIRECT if kind is Advice.HUB else kind: ways[kind] for kind in ways}
             ways[Advice.DIRECT] = each.ways[Advice.HUB]
-            found[direction] = replace(each, ways=ways, advice=first_sound(ways))
+            found[direction] = replace(each, ways=ways, advice=first_sound(ways), is_routed=True)
     return found
 
 

@@ -12,7 +12,7 @@ from fairseq_mnmt.evaluation.metrics.base import Text
 from fairseq_mnmt.evaluation.significance import Sampled
 
 CHRF = "chrf"
-COPYING, OTHER_LINE, DICTIONARY = FLOORS = ("copying", "other line", "dictionary")
+FLOORS = ("copying", "other line", "dictionary")
 OVERLONG = 1.2  # times the references' length. chrF weighs recall, so it rewards such output.
 
 

@@ -62,9 +62,12 @@ def try_way(scorer: Scorer, outputs: Sequence[str], language: LanguageReport) ->
     return Trial(way, chrf, copying, int(scorer.counted.sum()))
 
 
-def recommend(test: RouteTest, trials: Mapping[Advice, Trial]) -> Recommendation:
-    """`test` goes through the hub, if one of the trials does."""
+def recommend(
+    test: RouteTest, trials: Mapping[Advice, Trial], is_routed: bool = False
+) -> Recommendation:
+    """`test` goes through the hub, if one of the trials does. If `is_routed`, they all do."""
     direct = trials[Advice.DIRECT]
+    trials = {x: trials[x] for x in trials if not (is_routed and x is Advice.HUB)}
 
     def merit(kind: Advice) -> tuple[bool, bool, float]:
         chrf = trials[kind].chrf
@@ -84,6 +87,7 @@ def recommend(test: RouteTest, trials: Mapping[Advice, Trial]) -> Recommendation
         direct.copying,
         test.test_set.name,
         direct.segments,
+        is_routed,
     )
 
 

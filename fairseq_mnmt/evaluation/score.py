@@ -45,7 +45,7 @@ _OVER_WORDS = "sacrebleu's tokenizer for each target language"
 
 def score(plan: Plan, runs: Sequence[Outputs]) -> tuple[Results, list[Scored]]:
     options, tests = plan.options, [test for run in runs for test in run.tests]
-    check = plan.language_check
+    check, facts = plan.language_check, [run.facts for run in runs]
     scored = score_routes(plan, runs, check)
     sizes = {x.test_set.name: len(x.test_set.segments[x.route[0]]) for x in tests}
     results = Results(
@@ -59,10 +59,10 @@ def score(plan: Plan, runs: Sequence[Outputs]) -> tuple[Results, list[Scored]]:
             code: {metric.name: metric.signature(code) for metric in plan.metrics}
             for code in sorted({test.route[-1] for test in tests})
         },
-        systems=[run.facts for run in runs],
+        systems=facts,
         summaries=[],
         cells=[each.cell for each in scored],
-        notes=[*_notes_on_runs([run.facts for run in runs]), *_notes_on_forms(scored)],
+        notes=[*_notes_on_runs(facts), *_notes_on_routes(plan), *_notes_on_forms(scored)],
         metrics={x.name: MetricFacts(x.title, x.lower_is_better) for x in plan.metrics},
         encoder=options.encoder if plan.encoder else None,
         recommendations=list(_recommendations(plan, scored)),
@@ -74,8 +74,10 @@ def score(plan: Plan, runs: Sequence[Outputs]) -> tuple[Results, list[Scored]]:
             results.summaries.extend(_summarise(evaluation, by_system, notes))
         for group in options.table or _usual_groups(plan):
             results.groups.extend(_score_group(group, by_system, plan.languages))
-        for cells in by_system.values():
-            results.pivot_comparisons.extend(_compare_with_hub(cells))
+        for name, cells in by_system.items():
+            run = next(run for run in plan.runs if run.facts.name == name)
+            both_ways = [x for x in cells if not run.is_routed(x.cell.direction)]
+            results.pivot_comparisons.extend(_compare_with_hub(both_ways))
         results.notes.extend(f"{suite}: {note}" if suite else note for note in notes)
     for name in (group.name for group in options.table):
         if all(group.name != name for group in results.groups):
@@ -102,12 +104,23 @@ def _recommendations(plan: Plan, scored: Sequence[Scored]) -> Iterator[Recommend
             key = cell.suite, run.outputs.facts.label, cell.direction
             trials[key] |= run.trials
             tests[key] = test
+    planned = {run.facts.label: run for run in plan.runs}
     has_hub = Evaluation.THROUGH_HUB in plan.options.wanted
     for key in sorted(tests, key=lambda key: (list(plan.notes).index(key[0]), key[2])):
         is_whole = has_hub or tests[key].evaluation is Evaluation.SUPERVISED
         direct = trials[key].get(Advice.DIRECT)
         if is_whole and direct and direct.segments >= LEAST_SEGMENTS:
-            yield Recommended(*key[:2], recommend(tests[key], trials[key]))
+            is_routed = planned[key[1]].is_routed(key[2]) and len(tests[key].route) > 2
+            yield Recommended(*key[:2], recommend(tests[key], trials[key], is_routed))
+
+
+def _notes_on_routes(plan: Plan) -> Iterator[str]:
+    for run in {run.facts.name: run for run in plan.runs}.values():
+        if any(len(x.route) == 2 and run.is_routed(Direction(*x.route)) for x in run.tests):
+            yield (
+                f"{run.facts.name} has no direct way between languages that were not paired, so "
+                "its zero-shot scores are those of its way through the hub."
+            )
 
 
 def _notes_on_forms(scored: Sequence[Scored]) -> Iterator[str]:

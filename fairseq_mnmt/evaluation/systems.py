@@ -36,6 +36,7 @@ class Run:
     facts: SystemFacts
     files: OutputFiles = field(default_factory=dict)  # Only a folder has any.
     directions: Collection[tuple[str, str]] = ()  # Only a model has any.
+    routed: Collection[tuple[str, str]] = ()  # Those of them for which it has no direct way.
     segmentation: bytes | None = None  # Its sentencepiece model, if that is all its vocabulary.
     own_codes: Mapping[str, str] = field(default_factory=dict)  # For each language of `facts`.
     tests: Sequence[RouteTest] = ()
@@ -45,6 +46,9 @@ class Run:
     def can_follow(self, suite: str, route: Route) -> bool:
         hops = pairwise(map(self.own_codes.get, route))
         return (suite, route, False) in self.files or all(hop in self.directions for hop in hops)
+
+    def is_routed(self, direction: Direction) -> bool:
+        return tuple(map(self.own_codes.get, direction)) in self.routed
 
 
 class ModelLoader:
@@ -138,7 +142,7 @@ def _telling_parts(path: Path) -> tuple[str, ...]:
 
 
 def _read_model(named: SystemFacts, translator: Translator) -> Run:
-    card = translator.model.card
+    model, card = translator.model, translator.model.card
     facts = replace(
         named,
         languages=card.languages,
@@ -148,12 +152,14 @@ def _read_model(named: SystemFacts, translator: Translator) -> Run:
     )
     shared = card.vocabulary.shared
     segmentation = None if shared.is_pretrained else shared.model
+    direct = set(model.directions if model.is_network else card.supervised)
     return Run(
         facts,
         identifier=card.identifier,
         directions=set(translator.directions),
+        routed=set(translator.directions) - direct,
         segmentation=segmentation,
-        recommendations_file=translator.model.recommendations_file,
+        recommendations_file=model.recommendations_file,
     )
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fairseq_mnmt.decoding.options import AUTO, DICTIONARY
+from fairseq_mnmt.decoding.options import DICTIONARY
 from fairseq_mnmt.decoding.recommendations import Advice, Recommendation
 from fairseq_mnmt.decoding.translator import Translator
 from fairseq_mnmt.languages import Direction, language_name, through
@@ -11,10 +11,10 @@ from fairseq_mnmt.languages import Direction, language_name, through
 def ways_of(translator: Translator, direction: Direction) -> dict[str, Any]:
     """At most two, the better first. A way's `fields` make `/translate` take it."""
     model, known = translator.model, translator.model.recommendations.get(direction)
-    unasked = translator.route(*direction).pivots
     pivots = known.pivots if known else [x.target for x in model.routes.get(direction, [])[:-1]]
+    unasked = translator.route(*direction).pivots if model.is_network else pivots
     offered: dict[Advice, tuple[str, dict[str, str]]] = {}
-    if pivots and not unasked and model.is_network:
+    if pivots and not unasked:
         offered[Advice.HUB] = through(pivots), {"pivot": ",".join(pivots)}
     if known and known.advice is Advice.DICTIONARY:
         offered[Advice.DICTIONARY] = "by the dictionary", {"search": DICTIONARY}
@@ -50,11 +50,8 @@ def _advice(direction: Direction, known: Recommendation | None, pivots: list[str
 
 def warning_for(known: Recommendation | None, pivots: list[str], search: str) -> str | None:
     """For a request that takes a way which was evaluated, and failed."""
-    if search == DICTIONARY:
-        return _warning(known, Advice.DICTIONARY)
-    if search == AUTO and known and pivots in ([], known.pivots):
-        return _warning(known, Advice.HUB if pivots else Advice.DIRECT)
-    return None
+    taken = known and known.way_of(pivots, search)
+    return _warning(known, taken) if taken else None
 
 
 def _warning(known: Recommendation | None, taken: Advice) -> str | None:

@@ -4,7 +4,15 @@ import logging
 from types import SimpleNamespace
 
 import pytest
-from fake_systems import TEXT, FakeModel, run, write_lines, write_report, write_test_set
+from fake_systems import (
+    TEXT,
+    FakeModel,
+    FakeTranslator,
+    run,
+    write_lines,
+    write_report,
+    write_test_set,
+)
 from models_for_tests import untrained_checkpoint
 from sacrebleu import corpus_bleu, corpus_chrf
 
@@ -59,6 +67,7 @@ def test_a_copier_is_marked_and_sent_through_the_hub(tmp_path):
     assert "translate directly (5), go through German (1)" in findings(results)[-1]
     assert all_tables(results)["direct.bleu"].rows[1][-1].marked
     assert "via de" in format_results(results, 80)
+    assert "system" not in all_tables(results)["paper.bleu"].note  # It has no rival.
 
 
 def test_fluent_output_that_ignores_its_source_is_of_no_use(tmp_path):
@@ -95,6 +104,19 @@ def test_the_dictionary_is_a_floor_and_a_way(tmp_path):
     assert floors.marks == ["≤ dictionary"] and floors.highest() == pytest.approx(100)
     assert (found.flags, found.failed) == ("--search dictionary", False)
     assert results.recommendations[1].recommendation.advice is Advice.DIRECT
+
+
+@pytest.mark.parametrize("kind", ["pairwise", "dictionary"])
+def test_a_system_with_no_direct_way_is_not_said_to_take_one(tmp_path, monkeypatch, kind):
+    model = FakeModel("a", "en-de,en-fr")
+    model.is_pairwise = kind == "pairwise"
+    monkeypatch.setattr(FakeTranslator, "is_network", kind != "dictionary")
+    results, _, found = judged(tmp_path, model, "de-fr")
+    assert (found.words, found.brief, found.flags) == ("go through English", "via en", "")
+    assert "chrF is 100.0 through English, against" in found.evidence
+    assert "translate directly (4), go through English (2)" in findings(results)[-1]
+    assert not results.pivot_comparisons and "a has no direct way" in results.notes[0]
+    assert carried({found.direction: found}, parse_directions("de-en,en-fr"))
 
 
 @pytest.mark.parametrize(("bleu", "advice"), [(21, Advice.DIRECT), (27, Advice.DICTIONARY)])
@@ -155,7 +177,8 @@ def test_an_export_recommends_only_what_it_can_do():
     known = {FAILED.direction: FAILED}
     assert carried(known, parse_directions("de-ru,de-en,en-ru")) == known
     assert carried(known, parse_directions("de-ru"))[FAILED.direction].advice is Advice.NONE
-    assert not carried(known, parse_directions("de-en,en-ru"))[FAILED.direction].failed
+    (routed,) = carried(known, parse_directions("de-en,en-ru")).values()
+    assert (routed.failed, routed.words, routed.flags) == (False, "go through English", "")
     assert not carried(known, parse_directions("de-en"))
 
 

@@ -3,6 +3,7 @@
 import io
 import random
 from contextlib import contextmanager
+from copy import copy
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
@@ -137,8 +138,11 @@ class FakeTranslator:
         self.card = SimpleNamespace(vocabulary=SimpleNamespace(shared=shared), **vars(fake.facts))
         self.dictionary, self.recommendations_file = fake.dictionary, None
         self.card.dictionary = fake.dictionary and fake.dictionary.to_bytes()
-        self.model, self.summary, self._fake = self, fake.facts, fake
-        self.directions = [(a, b) for a in fake.facts.languages for b in fake.targets if a != b]
+        self.summary, self._fake = fake.facts, fake
+        pairs = [(a, b) for a in fake.facts.languages for b in fake.targets if a != b]
+        self.directions = [x for x in pairs if len(self.route(*x).hops) == 1]
+        self.model = copy(self)  # Its directions are those of one hop.
+        self.model.cycle, self.directions = self.model, pairs
 
     def route(self, source, target):
         if self._fake.is_pairwise and "en" not in (source, target):

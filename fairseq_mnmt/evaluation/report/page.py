@@ -7,7 +7,6 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from fairseq_mnmt.decoding.recommendations import Advice, Recommendation
 from fairseq_mnmt.evaluation.language_check import PASS_MARK, Verdict
 from fairseq_mnmt.evaluation.options import Evaluation
 from fairseq_mnmt.evaluation.recommend import RULE
@@ -36,7 +35,6 @@ def render_page(results: Results, tables: Mapping[str, Table]) -> str:
     environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
     numbers = {id(cell): number for number, cell in enumerate(results.cells)}
     environment.filters |= {
-        "brief": _brief,
         "cell_number": lambda cell: numbers[id(cell)],
         "evaluation_title": lambda summary: evaluation_title(summary, results),
         "leads": _leads,
@@ -83,11 +81,6 @@ def _part(name: str, results: Results, is_one_of_several: bool) -> dict[str, Any
             for metric, facts in results.metrics.items()
         },
     }
-
-
-def _brief(found: Recommendation) -> str:
-    words = {Advice.HUB: f"via {','.join(found.pivots)}", Advice.DICTIONARY: "dict"}
-    return (words | {Advice.NONE: "no"}).get(found.advice, "direct")
 
 
 def _leads(summary: Summary, score: str, results: Results) -> bool:

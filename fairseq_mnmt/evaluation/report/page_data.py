@@ -43,7 +43,8 @@ def script_data(results: Results, tables: Mapping[str, Table]) -> dict[str, Any]
         found = each.recommendation
         words = f"{found.words} ({found.flags})" if found.flags else found.words
         faults = [way.fault for kind, way in found.ways.items() if way.fault and kind == "direct"]
-        evidence = [*(f"The direct output is {fault}." for fault in faults), found.evidence]
+        start = "The" if found.is_routed else "The direct"
+        evidence = [*(f"{start} output is {fault}." for fault in faults), found.evidence]
         sentences = [f"{each.system}: {words}.", " ".join(evidence)]
         advice[each.suite, runs[each.system], str(found.direction)].append(sentences)
     cells = []

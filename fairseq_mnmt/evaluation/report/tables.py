@@ -150,11 +150,14 @@ def recommendation_table(results: Results) -> Table:
         record: Record = {"system": each.system, "direction": str(found.direction)}
         record |= {"recommendation": found.words, "flags": found.flags or None}
         record["copying chrF"] = Number(found.copying)
+        ways = dict(found.ways)
+        if found.is_routed:
+            ways[Advice.HUB] = ways.pop(Advice.DIRECT)
         for kind in (Advice.DIRECT, Advice.HUB, Advice.DICTIONARY):
-            way, name = found.ways.get(kind), results.through if kind is Advice.HUB else kind
+            way, name = ways.get(kind), results.through if kind is Advice.HUB else kind
             record[f"{name} chrF"] = Number(way.chrf, marked=bool(way.fault)) if way else None
             record[f"{name}, other line"] = Number(way.other_line) if way else None
-        records.append(record | {"direct output is": found.ways[Advice.DIRECT].fault})
+        records.append(record | {"default output is": found.ways[Advice.DIRECT].fault})
     return Table.of_records("Recommendations", records, f"{RULE} ! marks a way that fails.")
 
 
@@ -356,12 +359,13 @@ def paper_table(results: Results, metric: str) -> Table:
             own = [x.floors.scores.get(name, {}) for x in groups if x.floors]
             if found := [each[metric] for each in own if metric in each]:
                 floors.setdefault(name, {"system": f"floor: {name}"})[header] = Number(max(found))
-    note = f"Bold: ahead of every other system with p < {SIGNIFICANT}."
+    has_rivals = len(counts) > 1
+    note = f"Bold: ahead of every other system with p < {SIGNIFICANT}." * has_rivals
     if max(counts.values()) > 1:
         note = f"Means over seeds, with the standard deviation. {note}"
     if sum(count == 1 for count in counts.values()) > 1:
         note += f" Between systems of one seed, p leaves out {LUCK}."
-    note += " A floor is the highest of any system's." * bool(floors)
+    note += " A floor is the highest of any system's." * bool(floors and has_rivals)
     note += f" {MARKED}" * any(map(is_marked, results.groups))
     rows = [*(systems[name] for name in counts if name in systems), *floors.values()]
-    return replace(Table.of_records(facts.heading, rows, note), floors=len(floors))
+    return replace(Table.of_records(facts.heading, rows, note.strip()), floors=len(floors))

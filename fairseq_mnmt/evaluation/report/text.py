@@ -7,7 +7,6 @@ from itertools import zip_longest
 
 from rich.cells import cell_len, set_cell_size
 
-from fairseq_mnmt.decoding.recommendations import Advice
 from fairseq_mnmt.evaluation.destdir import REVIEW
 from fairseq_mnmt.evaluation.floors import CHRF, OVERLONG
 from fairseq_mnmt.evaluation.options import Evaluation
@@ -195,9 +194,8 @@ def _recommended(results: Results) -> Table:
     for each in results.recommendations:
         found, (source, target) = each.recommendation, each.recommendation.direction
         start: Record = {"source": source, "system": each.system if several else None}
-        words = {Advice.HUB: f"via {','.join(found.pivots)}", Advice.DICTIONARY: "dict"}
         row = rows.setdefault((source, each.system), start | dict.fromkeys(targets))
-        row[target] = (words | {Advice.NONE: "no"}).get(found.advice, "direct")
+        row[target] = found.brief
     return Table.of_records("Recommended (dict: the dictionary; no: do not use)", [*rows.values()])
 
 

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Checks and times training and decoding on this machine's GPU. It needs no data and no network.
-# Usage: scripts/check_gpu.sh [--device cuda|cpu] [--archs LIST] [--updates N] [--size SIZE]
+# Usage: scripts/check_gpu.sh [--device cuda|cpu] [--destdir DIR] [--archs LIST] [--help]
+#        scripts/check_gpu.sh --bundle DIR [--python-version 3.12]   packs it for another machine
 set -euo pipefail
 root="$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)"
 
@@ -9,4 +10,6 @@ if ! command -v mnmt >/dev/null; then
     "$root/scripts/setup.sh"
     python=$root/.venv/bin/python
 fi
-exec "$python" "$root/scripts/benchmarks/check_gpu.py" "$@"
+program=check_gpu.py
+[[ " $* " != *" --bundle"[\ =]* ]] || program=bundle.py
+exec "$python" "$root/scripts/benchmarks/$program" "$@"

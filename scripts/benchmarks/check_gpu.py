@@ -1,164 +1,180 @@
-"""Checks training and decoding on a GPU for each architecture, and times an update."""
+"""Checks training and decoding on a GPU, and times them beside stock fairseq."""
 
 import argparse
-import io
+import json
 import math
+import multiprocessing
+import signal
 import sys
 import tempfile
+import time
 from collections.abc import Callable
-from contextlib import redirect_stderr
-from functools import partial
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 import torch
-from updates import gradient, matrix_multiply_rate, operations_per_token, tokens_a_second
+from gpu_checks import Checks, write_data
+from gpu_timings import BEAM, MINI_BATCHES, Timings
+from harness import Reading
+from isolated import FAILED, LATE, OK, Result, Steps, attempt, end
+from updates import matrix_multiply_rate, operations_per_token
+from workshop import VOCAB_SIZE
 
-from fairseq_mnmt import MnmtError, Translator, prepare, score, train
-from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
-from fairseq_mnmt.corpus.generated import PAIRS, write_corpus
-from fairseq_mnmt.data.store import Store
 from fairseq_mnmt.models.options import SIZES
 from fairseq_mnmt.training.hardware import has_bfloat16
 
 ARCHS = ["mnmt_prepend", "mnmt_emb", "mnmt_attn", "mnmt_dec", "mnmt_cpg"]
-_GRADIENT_TOLERANCE = 1e-3  # of its length. Another order of float32 sums costs far less.
-_LEAST_BLEU = 50  # after the default number of updates
-_LEAST_AGREEMENT = 90  # BLEU of a device's output against the CPU's
-_RESUME_TOLERANCE = 0.2  # of the weights' change. A GPU's sums come in no fixed order.
+_FILES = ["report.txt", "results.json", "log.txt", "profile.txt", "trace.json.gz"]
+_LONGEST = 0.4  # of the time, for all the checks, and for any one timing
+_BYTES_OF_A_CHECK = 2 * 2**30  # on a GPU, with its training's process
 
 
-class FailedError(Exception):
-    """A check ran, and its figure is wrong."""
+class Session:
+    """It writes each result at once, so that a run that is cut off leaves what it has found."""
 
+    def __init__(self, args: argparse.Namespace, scratch: Path) -> None:
+        self._args, self._scratch, self._seconds = args, scratch, 60 * args.minutes
+        self._end, self.rows = time.monotonic() + self._seconds, list[dict[str, object]]()
+        self._is_gpu = args.device == "cuda"
+        self._precisions = ["float32", "bfloat16"]
+        if self._is_gpu and not has_bfloat16(torch.device("cuda")):
+            self._precisions.pop()
+        precision = self._precisions[-1] if self._is_gpu else "float32"  # Stock has no other there.
+        self._timings = Timings(scratch / "timed", args.destdir, args.device, args.size, precision)
+        self._trained = args.archs if self._is_gpu else args.archs[:1]
 
-class Checks:
-    """Each returns what it has found, or raises."""
+    def run(self) -> None:
+        args, timings, work = self._args, self._timings, self._timings.work
+        name = torch.cuda.get_device_name() if self._is_gpu else "the CPU"
+        self.say(f"torch {torch.__version__} on {name}; threads: {torch.get_num_threads()}\n")
+        peak = matrix_multiply_rate(torch.device(args.device), getattr(torch, timings.precision))
+        if self._is_gpu:
+            torch.cuda.empty_cache()
+        self._check()
 
-    def __init__(self, folder: Path, arch: str, args: argparse.Namespace) -> None:
-        self._folder, self._arch, self._args = folder, arch, args
-        self._store, self._device = Store(folder / "data"), torch.device(args.device)
-        self._model = folder / arch / "checkpoint_last.pt"
-
-    def update(self) -> str:
-        ours, theirs = (gradient(self._store, self._arch, x) for x in (self._device, "cpu"))
-        error = float((ours - theirs).norm() / theirs.norm())
-        return _verdict(error < _GRADIENT_TOLERANCE, f"gradient within {error:.0e} of the CPU's")
-
-    def training(self) -> str:
-        bleu = self._train(self._model.parent)
-        return _verdict(bleu >= _LEAST_BLEU, f"validation BLEU {bleu:.1f}")
-
-    def resuming(self) -> str:
-        """The run's last tenth once more."""
-        stop = self._model.with_name(f"checkpoint_1_{self._stop}.pt")
-        self._train(again := self._folder / f"{self._arch}-again", restore_file=stop)
-        start, end, other = map(_weights, (stop, self._model, again / self._model.name))
-        error = float((other - end).norm() / (end - start).norm())
-        return _verdict(error < _RESUME_TOLERANCE, f"same weights, to {error:.0e} of their change")
-
-    def decoding(self, engine: str, precision: str) -> str:
-        lines = (self._folder / "corpus" / "test.de").read_text(encoding="utf-8").splitlines()
-        on_cpu = Translator.load(self._model, engine="torch", device="cpu")
-        here = Translator.load(
-            self._model, engine=engine, device=self._args.device, precision=precision
+        cost = operations_per_token(args.size, VOCAB_SIZE) / peak
+        training = timings.of_training(self._trained)
+        trains = (
+            f"Training {args.size} in {timings.precision}, {MINI_BATCHES} x {work.tokens} tokens "
+            f"an update; a matrix product runs at {peak / 1e12:.3g} TFLOP/s"
         )
-        ours, theirs = (each.translate(lines, source="de", target="en") for each in (here, on_cpu))
-        bleu = score(ours, theirs, target_lang="en").scores["bleu"]
-        return _verdict(bleu >= _LEAST_AGREEMENT, f"BLEU {bleu:.1f} against the CPU's output")
+        self._time(trains, "train", training[:2], cost)
+        decodes = f"Decoding {work.decoded_lines} lines at {args.size}, beam {BEAM}"
+        self._time(decodes, "decode", timings.of_decoding())
+        if self._is_gpu:
+            self._time("Training, continued", "train", training[2:], cost)
 
-    def speed(self, precision: str) -> str:
-        size = self._args.size
-        rate = tokens_a_second(self._store, self._arch, size, self._device, precision)
-        peak = matrix_multiply_rate(self._device, getattr(torch, precision))
-        share = rate * operations_per_token(size, len(self._store.vocabulary.shared)) / peak
-        return f"{rate:,.0f} tokens/s at {size}, {share:.0%} of {peak / 1e12:.3g} TFLOP/s"
+    def _check(self) -> None:
+        args, workers = self._args, torch.get_num_threads()
+        if self._is_gpu:
+            workers = min(workers, max(torch.cuda.mem_get_info()[0] // _BYTES_OF_A_CHECK, 1))
+        deadline = time.monotonic() + _LONGEST * self._seconds
+        write_data(self._scratch)
+        checks = {x: Checks(self._scratch, x, args.device, args.updates) for x in args.archs}
+        jobs: list[Steps] = [{"data for the timings": self._timings.write_data}]
+        jobs += [checks[arch].of_updates(self._precisions) for arch in args.archs]
+        jobs += [checks[arch].of_a_run() for arch in self._trained]
 
-    def by_name(self) -> dict[str, Callable[[], str]]:
-        half = ["float16"] * (self._device.type == "cuda")
-        checks = {"update": self.update, "train": self.training, "resume": self.resuming}
-        for engine in ("torch", "ctranslate2"):
-            for precision in ("float32", *half):
-                checks[f"{engine}, {precision}"] = partial(self.decoding, engine, precision)
-        precision = "bfloat16" if has_bfloat16(self._device) else "float32"
-        return checks | {f"speed, {precision}": partial(self.speed, precision)}
+        def finish(number: int) -> tuple[list[Result], Path]:
+            log = self._scratch / f"{number}.log"
+            log.touch()
+            return list(attempt(jobs[number], deadline, log)), log
 
-    @property
-    def _stop(self) -> int:
-        return math.ceil(0.9 * self._args.updates) - 1
+        with ThreadPool(workers) as pool:
+            for results, log in pool.imap(finish, range(len(jobs))):
+                with (args.destdir / "log.txt").open("ab") as file:
+                    file.write(log.read_bytes())
+                for result in results:
+                    self._add(result)
 
-    def _train(self, save_dir: Path, **more: Path) -> float:
-        with redirect_stderr(io.StringIO()):
-            run = train(
-                self._store.path,
-                save_dir=save_dir,
-                preset="paper",
-                arch=self._arch,
-                cpu=self._device.type == "cpu",
-                distributed_world_size=1,
-                model_size="tiny",
-                encoder_embed_dim=64,
-                encoder_layers=1,
-                decoder_layers=1,
-                lr=0.007,
-                warmup_updates=20,
-                max_tokens=256,
-                update_freq=2,
-                max_update=self._args.updates,
-                save_interval_updates=self._stop,
-                **more,
+    def _time(
+        self, heading: str, kind: str, sides: list[tuple[str, Callable]], cost: float = 0
+    ) -> None:
+        self.say(f"\n{heading}")
+        for name, measure in sides:
+            deadline = min(self._end, time.monotonic() + _LONGEST * self._seconds)
+            (result,) = attempt(
+                {f"{kind} {name}": measure}, deadline, self._args.destdir / "log.txt"
             )
-        return run.scores["bleu"]
+            if result.status == OK:
+                self._add_reading(result, kind, cost)
+            else:
+                self._add(result)
 
+    def _add_reading(self, result: Result, kind: str, cost: float) -> None:
+        rate, megabytes, note = Reading(*result.finding)
+        # Decoding is held against stock at the same precision.
+        peer = "train stock" if kind == "train" else result.title.replace("ours", "stock")
+        theirs = next((x.get("tokens_a_second") for x in self.rows if x["title"] == peer), None)
+        figures = {
+            "tokens_a_second": (rate, "{:,.0f} tokens/s"),
+            "times_stock": (theirs and rate / theirs, "{:.2f} x stock"),
+            "share_of_matrix_rate": (rate * cost, "{:.1%} of the matrix rate"),
+            "peak_megabytes": (megabytes, "{:,.0f} MB"),
+        }
+        words = [form.format(x) for x, form in figures.values() if x] + [note] * bool(note)
+        known = {key: x for key, (x, _) in figures.items() if x}
+        self._add(result._replace(finding=", ".join(words)), **known)
 
-def _weights(path: Path) -> torch.Tensor:
-    return torch.cat([x.flatten() for x in Checkpoint.load(path).weights.values()])
+    def _add(self, result: Result, **figures: float) -> None:
+        self.rows.append(result._asdict() | figures)
+        (self._args.destdir / "results.json").write_text(json.dumps(self.rows, indent=1))
+        self.say("  {:7} {:36} {}".format(*result))
 
-
-def _verdict(is_right: bool, finding: str) -> str:
-    if not is_right:
-        raise FailedError(finding)
-    return finding
+    def say(self, line: str) -> None:
+        print(line, flush=True)
+        with (self._args.destdir / "report.txt").open("a", encoding="utf-8") as file:
+            print(line, file=file)
 
 
 def _parse() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="scripts/check_gpu.sh", description=__doc__)
-    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
-    parser.add_argument("--archs", type=lambda text: text.split(","), default=ARCHS)
-    parser.add_argument("--updates", type=int, default=500, help="for each training run")
-    parser.add_argument("--size", choices=SIZES, default="base", help="of the model to time")
+    parser = argparse.ArgumentParser(
+        prog="check_gpu.sh",
+        description=__doc__,
+        epilog="In a clone, --bundle DIR packs all this for a machine with no network. The status "
+        "is 1 if anything has failed or has run out of time.",
+        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
+    )
+    add = parser.add_argument
+    add("--device", choices=["cuda", "cpu"], default="cuda", help="a CPU does less work")
+    add("--destdir", type=Path, default="gpu-report", help=f"for {', '.join(_FILES)}")
+    add("--archs", default=",".join(ARCHS), help="a CPU trains and times only the first")
+    add("--updates", type=int, default=500, help="for each run that is checked")
+    add("--size", choices=SIZES, default="base", help="of the model to time")
+    add("--minutes", type=float, default=8.5, help="after which the rest is left out")
     args = parser.parse_args()
+    args.archs = list(dict.fromkeys(args.archs.split(",")))
     if unknown := [arch for arch in args.archs if arch not in ARCHS]:
         parser.error(f"--archs: {unknown[0]} is not one of {', '.join(ARCHS)}")
     if args.updates < 2:
         parser.error("--updates must be at least 2")
+    if not 0 < args.minutes < math.inf:
+        parser.error("--minutes must be a number above 0")
     if args.device == "cuda" and not torch.cuda.is_available():
-        sys.exit(
-            "error: torch finds no GPU here. Run `mnmt doctor`, or try this with --device cpu."
-        )
+        parser.error(f"torch {torch.__version__} finds no GPU here. Try --device cpu.")
+    try:
+        args.destdir.mkdir(parents=True, exist_ok=True)
+        for name in _FILES:
+            (args.destdir / name).unlink(missing_ok=True)
+    except OSError as error:
+        parser.error(f"--destdir: {error}")
     return args
 
 
 def main() -> int:
-    args, failures = _parse(), 0
-    name = torch.cuda.get_device_name() if args.device == "cuda" else "the CPU"
-    print(f"torch {torch.__version__} on {name}", flush=True)
+    args = _parse()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        write_corpus(folder / "corpus")
-        prefixes = {f"{split}pref": folder / "corpus" / split for split in ("train", "valid")}
-        prepare(
-            lang_pairs=list(map(str, PAIRS)), vocab_size=1000, destdir=folder / "data", **prefixes
-        )
-        for arch in args.archs:
-            print(f"\n{arch}")
-            for title, check in Checks(folder, arch, args).by_name().items():
-                try:
-                    status, finding = "ok", check()
-                except (FailedError, MnmtError, RuntimeError) as error:
-                    status, finding, failures = "FAILED", str(error), failures + 1
-                print(f"  {status:6} {title:20} {finding}", flush=True)
-    print(f"\n{failures} checks failed." if failures else "\nAll checks passed.")
-    return min(failures, 1)
+        try:
+            (session := Session(args, Path(scratch))).run()
+        finally:
+            for child in multiprocessing.active_children():
+                end(child)
+    failed, late = (sum(row["status"] == x for row in session.rows) for x in (FAILED, LATE))
+    more = " (give more --minutes, or fewer --archs)" * bool(late)
+    session.say(f"\n{failed} failed, and {late} ran out of time{more}. See {args.destdir}.")
+    return min(failed + late, 1)
 
 
 if __name__ == "__main__":

@@ -87,16 +87,7 @@ class Workshop:
         )
 
     def train_stock(self, size: str, flags: str) -> Finished:
-        shape = " ".join(
-            f"--{side}-embed-dim {SIZES[size].width} --{side}-layers {SIZES[size].layers} "
-            f"--{side}-ffn-embed-dim {SIZES[size].feed_forward} --{side}-normalize-before "
-            f"--{side}-attention-heads {SIZES[size].heads}"
-            for side in ("encoder", "decoder")
-        )
-        return self.run(
-            f"fairseq-train stock-data {shape} --share-all-embeddings {_QUIET} "
-            f"--criterion label_smoothed_cross_entropy --required-batch-size-multiple 1 {flags}"
-        )
+        return self.run(f"fairseq-train stock-data {stock_model(size)} {_QUIET} {flags}")
 
     def generate_stock(
         self, source: str, target: str, model: str, split: str = "test", beam: int = 5
@@ -131,6 +122,20 @@ class Workshop:
             self.bleu(translate(self.lines(s, split), source=s, target=t), t, split)
             for s, t in SUPERVISED
         )
+
+
+def stock_model(size: str) -> str:
+    """The flags that give stock fairseq a model and a loss like ours."""
+    shape = " ".join(
+        f"--{side}-embed-dim {SIZES[size].width} --{side}-layers {SIZES[size].layers} "
+        f"--{side}-ffn-embed-dim {SIZES[size].feed_forward} --{side}-normalize-before "
+        f"--{side}-attention-heads {SIZES[size].heads}"
+        for side in ("encoder", "decoder")
+    )
+    return (
+        f"{shape} --share-all-embeddings --criterion label_smoothed_cross_entropy "
+        "--required-batch-size-multiple 1"
+    )
 
 
 def _prefixes(start: str) -> str:

@@ -109,7 +109,7 @@ def check_python() -> Diagnosis:
 def check_pip() -> Diagnosis:
     version = _installed_version("pip")
     if version is None:
-        return Diagnosis("pip", OK, "not installed, and not needed with uv")
+        return Diagnosis("pip", OK, "not installed")
     if not _pip_is_strict():
         return Diagnosis("pip", OK, version)
     detail = f"{version} refuses omegaconf 2.0, which fairseq needs"
@@ -257,9 +257,12 @@ def _pip_is_strict() -> bool:
 
 def _install(*arguments: str, prefix: str = "") -> str:
     """The command that installs into this environment."""
-    if _installed_version("pip") is None:
-        return prefix + shlex.join(["uv", "pip", "install", "--python", sys.executable, *arguments])
     command = prefix + shlex.join([sys.executable, "-m", "pip", "install", *arguments])
+    if _installed_version("pip") is None:
+        uv = ["uv", "pip", "install", "--python", sys.executable]
+        if any(x.startswith(("fairseq", "omegaconf")) for x in arguments):  # uv refuses it too.
+            return f"{shlex.join([*uv, 'pip<24.1'])} && {command}"
+        return prefix + shlex.join([*uv, *arguments])
     return f"{_OLDER_PIP} && {command}" if _pip_is_strict() else command
 
 

@@ -46,6 +46,13 @@ def test_a_library_that_is_too_old_comes_with_the_command_that_mends_it(monkeypa
     assert older_pip.endswith("'pip<24.1'") and "pip install 'sacrebleu" in install
 
 
+def test_without_pip_fairseq_comes_by_an_older_pip_and_not_by_uv(monkeypatch):
+    pretend_installed(monkeypatch, fairseq=None, pip=None)
+    older_pip, install = doctor.check_libraries().remedy.split(" && ")
+    assert older_pip.startswith("uv pip install") and older_pip.endswith("'pip<24.1'")
+    assert install.endswith(" -m pip install fairseq==0.12.2")
+
+
 def test_a_hook_from_another_version(monkeypatch):
     monkeypatch.setitem(sys.modules, "_fairseq_mnmt_hook", doctor)
     assert "another version" in doctor.check_hook().detail

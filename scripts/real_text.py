@@ -71,13 +71,20 @@ class Trial:
         }
 
     def speed(self) -> Figures:
-        def seconds(raw: bool) -> float:
-            start = time.perf_counter()
-            self.translate(self.sources, raw=raw)
-            return time.perf_counter() - start
+        """In CPU time. The runs take turns, so that a drift of the machine hits all alike."""
 
-        seconds(self.raw)  # The first call converts the model.
-        return {"share of raw speed": median(seconds(True) / seconds(self.raw) for _ in range(5))}
+        def seconds(lines: list[str], raw: bool = self.raw) -> float:
+            start = time.process_time()
+            self.translate(lines, raw=raw)
+            return time.process_time() - start
+
+        clean, marked = self.sources, self._with_literals()[0]
+        seconds(marked[:1])  # The first call converts the model.
+        runs = [(seconds(clean, True), seconds(clean), seconds(marked)) for _ in range(5)]
+        return {
+            "share of raw speed": median(raw / plain for raw, plain, _ in runs),
+            "times as long with a literal": median(slow / plain for _, plain, slow in runs),
+        }
 
     def paragraphs(self) -> Figures:
         outputs = self.translate(_grouped(self.sources, 5))
@@ -99,7 +106,7 @@ class Trial:
             "ordinary": self.bleu(self.baseline, any_case=True),
         }
 
-    def literals(self) -> Figures:
+    def _with_literals(self) -> tuple[list[str], list[list[str]]]:
         """One in ten lines gets a pair of tags round a word, and the rest one of `LITERALS`."""
         chance, lines, put = random.Random(1), [], []
         for line in self.sources:
@@ -109,6 +116,10 @@ class Trial:
             first, *closing = put[-1]
             words[place] = first + (words[place] + closing[0] if closing else f" {words[place]}")
             lines.append(" ".join(words))
+        return lines, put
+
+    def literals(self) -> Figures:
+        lines, put = self._with_literals()
         outputs, kept = self.translate(lines), 0
         for number, literals in enumerate(put):
             if literals[0][0].isdigit() and not self.raw:  # It must take the target's separators.

@@ -18,6 +18,7 @@ BOS, PAD, EOS, UNK = range(4)
 SPECIAL_PIECES = ("<s>", "<pad>", "</s>", "<unk>")
 SPACE_MARK = "▁"
 
+_WORTH_A_THREAD = 32  # lines; sentencepiece starts one for any list
 _LINE_END = re.compile(r"[\r\n]|^<0x0[AD]>$")
 
 
@@ -111,7 +112,10 @@ class _SentencePieces:
         return self._processor.decode([self._theirs[index] for index in ids])
 
     def _encode(self, texts: list[str], threads: int = 1) -> list[list[int]]:
-        rows = self._processor.encode(texts, num_threads=threads) if texts else []
+        if len(texts) < _WORTH_A_THREAD:
+            rows = [self._processor.encode(text) for text in texts]
+        else:
+            rows = self._processor.encode(texts, num_threads=threads)
         return rows if self._same_ids else [[self._ours[index] for index in row] for row in rows]
 
     def _encode_space_marks(self, text: str) -> list[int]:

@@ -21,7 +21,7 @@ from fairseq_mnmt.models.backbones.attention import ROTARY_BASE, sinusoids
 from fairseq_mnmt.models.backbones.transformer import Stack, Transformer
 from fairseq_mnmt.models.bank import TOKEN
 from fairseq_mnmt.models.network import Network
-from fairseq_mnmt.models.options import ModelOptions
+from fairseq_mnmt.models.options import ModelOptions, aligning_layer
 from fairseq_mnmt.models.plain import PlainModel
 from fairseq_mnmt.stored import checksum
 
@@ -162,6 +162,8 @@ def _stack(kind: type, side: str, options: ModelOptions, weights: Mapping[str, T
     }
     if options.rotary:
         settings |= {"rotary_dim": 0, "rotary_base": ROTARY_BASE}  # 0 is the whole of a head.
+    if side == "decoder":  # 0 is all heads.
+        settings |= {"alignment_layer": aligning_layer(shape.layers) - 1, "alignment_heads": 0}
     stack = kind(shape.layers, shape.heads, **settings)
     if hasattr(stack, "position_encodings"):  # A rotary encoder would add sinusoids of its own.
         encodings = sinusoids(0, POSITIONS + 1, options.width)  # One is for a language's token.

@@ -44,6 +44,15 @@ class Device(NamedTuple):
         return device
 
     @property
+    def memory(self) -> int:
+        """All of it, in bytes."""
+        if self == CPU:
+            return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        import torch
+
+        return torch.cuda.get_device_properties(str(self)).total_memory
+
+    @property
     def lacks_bfloat16(self) -> bool:
         if self == CPU:
             return False

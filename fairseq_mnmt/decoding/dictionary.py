@@ -23,7 +23,7 @@ from fairseq_mnmt.data.word_alignment import WORD
 from fairseq_mnmt.decoding.text.glossary import Glossary, spelling
 from fairseq_mnmt.decoding.text.literals import find_literals
 from fairseq_mnmt.decoding.text.masking import with_terms
-from fairseq_mnmt.decoding.text.words import in_capitals, is_stop, is_unspaced
+from fairseq_mnmt.decoding.text.words import Span, in_capitals, is_stop, is_unspaced
 from fairseq_mnmt.errors import MnmtError, listed
 from fairseq_mnmt.languages import Direction, languages_of, shortest_routes
 
@@ -89,10 +89,17 @@ class Dictionary:
     def translate(self, text: str, direction: Direction) -> str:
         opening = text[:1] * text[:1].islower()  # A noun on the way may start with a capital.
         for hop in self.routes[direction]:
-            if hop not in self._hops:
-                self._hops[hop] = _Hop(hop, self.table(str(hop)), self.terms.get(str(hop), {}))
-            text = self._hops[hop].translate(text, opening)
+            text = self._hop(hop).translate(text, opening)
         return text
+
+    def phrases(self, text: str, direction: Direction) -> list[Span]:
+        """The parts of the text that it translates as wholes."""
+        return [unit[:2] for unit in self._hop(self.routes[direction][0]).units(text, 0, len(text))]
+
+    def _hop(self, hop: Direction) -> "_Hop":
+        if hop not in self._hops:
+            self._hops[hop] = _Hop(hop, self.table(str(hop)), self.terms.get(str(hop), {}))
+        return self._hops[hop]
 
     @cached_property
     def _hops(self) -> dict[Direction, "_Hop"]:
@@ -188,9 +195,9 @@ class _Hop:
             literals = with_terms(literals, self._glossary.find(text, any_case=text.isupper()))
         units, start = [], 0
         for literal in literals:
-            units += [*self._units(text, start, literal.start), (*literal[1:], False)]
+            units += [*self.units(text, start, literal.start), (*literal[1:], False)]
             start = literal.end
-        units += self._units(text, start, len(text))
+        units += self.units(text, start, len(text))
 
         output, done, is_first, previous = "", 0, True, ("", "")
         gaps: list[str] = []  # round the words that gave nothing
@@ -215,7 +222,7 @@ class _Hop:
                 is_first, opening = True, ""
         return output or text
 
-    def _units(self, text: str, start: int, end: int) -> Iterator[tuple[int, int, str, bool]]:
+    def units(self, text: str, start: int, end: int) -> Iterator[tuple[int, int, str, bool]]:
         """Each longest known phrase: its span, its translation, and whether it is of words."""
         spans = [found.span() for found in WORD.finditer(text, start, end)]
         words, at = tuple(folded(text[a:b]) for a, b in spans), 0

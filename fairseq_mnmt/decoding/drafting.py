@@ -1,30 +1,50 @@
 """Translating by a dictionary, whose draft a network may then revise."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import NoReturn
 
 from fairseq_mnmt.data.vocabulary import EOS, UNK, Segmenter
 from fairseq_mnmt.decoding.dictionary import Dictionary
-from fairseq_mnmt.decoding.options import Search
+from fairseq_mnmt.decoding.options import DICTIONARY, Search
 from fairseq_mnmt.decoding.search import (
-    BATCH_PIECES,
     MAX_PIECES,
     Decoder,
     Hypothesis,
     Pair,
+    Room,
     SearchBatch,
     Source,
     search_all,
 )
+from fairseq_mnmt.decoding.text.words import Span
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.languages import Direction
 
-_UNSAID = -3.0  # the log-probability of a piece that a translation lacks
+NO_PROBABILITIES = "A dictionary gives no probabilities. Score with a trained model."
 _LONGEST = 1.5  # of a revision, against its draft: beyond that it has invented words
 
 
+def drafting(
+    method: str,
+    dictionary: Dictionary | None,
+    direction: Direction,
+    segmenters: Callable[[Direction], Sequence[Segmenter]],
+    reviser: Callable[[], Decoder] | None,
+) -> Decoder:
+    """The decoder for a --search that starts from a model's dictionary."""
+    if not dictionary or direction not in dictionary.routes:
+        raise MnmtError(f"The model has no dictionary for {direction}. Leave out --search.")
+    source, target = segmenters(direction)
+    if method == DICTIONARY:
+        return DictionaryDecoder(dictionary, direction, source, target)
+    if not reviser:
+        raise MnmtError("The model was not trained with --revise. Leave out --search.")
+    return RevisingDecoder(dictionary, direction, source, reviser())
+
+
 class DictionaryDecoder:
-    batch_pieces, workers, size = BATCH_PIECES["cpu"], 1, 0
+    room, workers, size = Room(), 1, 0
 
     def __init__(
         self, dictionary: Dictionary, direction: Direction, source: Segmenter, target: Segmenter
@@ -42,17 +62,19 @@ class DictionaryDecoder:
         for source in (source for batch in batches for source in batch.sources):
             yield [_unscored(self._draft(source.ids), search)]
 
-    def score(self, pairs: Sequence[Pair]) -> list[list[float]]:
-        """Only whether it writes each piece, which tells the text layer where a word went."""
-        rows = []
-        for source, target in pairs:
-            said = {*self._draft(source), EOS}
-            rows.append([0.0 if index in said else _UNSAID for index in [*target, EOS]])
-        return rows
+    def score(self, pairs: Sequence[Pair]) -> NoReturn:
+        raise MnmtError(NO_PROBABILITIES)
+
+    attend = score  # Its own entries align words.
+
+    def draft(self, text: str) -> str:
+        return self._dictionary.translate(text, self._direction)
+
+    def phrases(self, text: str) -> list[Span]:
+        return self._dictionary.phrases(text, self._direction)
 
     def _draft(self, ids: Sequence[int]) -> list[int]:
-        text = self._dictionary.translate(self.source.decode(ids), self._direction)
-        return self.target.encode([text])[0]
+        return self.target.encode([self.draft(self.source.decode(ids))])[0]
 
 
 class RevisingDecoder(DictionaryDecoder):

@@ -22,8 +22,8 @@ POSITIONS = 1024
 MAX_BEAM = 1000
 # Beyond this, a long hypothesis's penalty overflows float32.
 _MAX_LENGTH_PENALTY = 10
-# CTranslate2 has one output limit a batch. So that a line's limit does not depend on its
-# neighbours, lengths are rounded up to a multiple of this, and a batch holds one such length.
+# The default output limit follows the source's length, rounded up to a multiple of this. So lines
+# have few limits, which CTranslate2 takes only one of at a time.
 _LENGTH_STEP = 8
 # What fairseq takes for --max-len-b, if only --max-len-a is given.
 _MAX_LEN_B = 200
@@ -168,7 +168,7 @@ class Search(Beam, LengthPenalty, OutputLimits, Sampling):
     def limit(self, source_pieces: int) -> int:
         """The most ids that a hypothesis may have."""
         if self.max_len_a is None and self.max_len_b is None:
-            limit = output_limit(rounded_length(source_pieces))
+            limit = output_limit(math.ceil(source_pieces / _LENGTH_STEP) * _LENGTH_STEP)
         else:
             extra = _MAX_LEN_B if self.max_len_b is None else self.max_len_b
             limit = int((self.max_len_a or 0) * source_pieces) + extra
@@ -206,7 +206,3 @@ class ScorePairsOptions(Between, LengthPenalty):
 def output_limit(source_pieces: Any) -> Any:
     """The most pieces that a translation may have. Chinese into Gujarati needs this much room."""
     return 3 * source_pieces + 10
-
-
-def rounded_length(length: int) -> int:
-    return math.ceil(length / _LENGTH_STEP) * _LENGTH_STEP

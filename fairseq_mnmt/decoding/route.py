@@ -5,14 +5,15 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import pairwise
 from statistics import fmean
 
 from fairseq_mnmt.data.vocabulary import EOS, UNK, Segmenter
 from fairseq_mnmt.decoding.devices import use_device
-from fairseq_mnmt.decoding.drafting import DictionaryDecoder, RevisingDecoder
+from fairseq_mnmt.decoding.drafting import NO_PROBABILITIES, drafting
 from fairseq_mnmt.decoding.model import Model
-from fairseq_mnmt.decoding.options import BEAM, DICTIONARY, POSITIONS, LengthPenalty, Search
+from fairseq_mnmt.decoding.options import BEAM, POSITIONS, LengthPenalty, Search
 from fairseq_mnmt.decoding.search import MAX_PIECES, Decoder, Hypothesis, Pair, Source, search_all
 from fairseq_mnmt.decoding.text.sentences import sentence_ends, spaces_sentences
 from fairseq_mnmt.errors import MnmtError, reporting_os_errors
@@ -84,22 +85,13 @@ class Route:
         """A hop's decoder for a search, or else for scoring. Its faults become readable errors."""
         use_device(self.model.engine.device)
         with self.model.engine.reporting_faults(), reporting_os_errors():
-            search = search and self.search_of(hop, search)
+            model, search = self.model, search and self.search_of(hop, search)
             if search and search.search != BEAM:
-                yield self._drafting(hop, search)
+                reviser = partial(model.decoder, hop, search.sampling, revises=True)
+                network = reviser if model.can_revise(hop) else None
+                yield drafting(search.search, model.dictionary, hop, model.segmenters, network)
             else:
-                yield self.model.decoder(hop, bool(search and search.sampling))
-
-    def _drafting(self, hop: Direction, search: Search) -> Decoder:
-        if not (dictionary := self.model.dictionary) or hop not in dictionary.routes:
-            raise MnmtError(f"The model has no dictionary for {hop}. Leave out --search.")
-        source, target = self.model.segmenters(hop)
-        if search.search == DICTIONARY:
-            return DictionaryDecoder(dictionary, hop, source, target)
-        if not self.model.can_revise(hop):
-            raise MnmtError("The model was not trained with --revise. Leave out --search.")
-        network = self.model.decoder(hop, search.sampling, revises=True)
-        return RevisingDecoder(dictionary, hop, source, network)
+                yield model.decoder(hop, bool(search and search.sampling))
 
     def translate(
         self, lines: Sequence[str], search: Search, numbers: Sequence[int]
@@ -133,7 +125,7 @@ class Route:
     ) -> list[Translation]:
         """Each target, with its score as a translation of its source."""
         if not self.model.is_network:
-            raise MnmtError("A dictionary gives no probabilities. Score with a trained model.")
+            raise MnmtError(NO_PROBABILITIES)
         first, *later = self.hops
         if later:
             raise MnmtError(
@@ -313,16 +305,20 @@ def _too_long(number: int, length: int, unit: str, most: int) -> MnmtError:
 
 def log_probabilities(decoder: Decoder, pairs: Sequence[Pair]) -> list[list[float]]:
     """Of each target's ids, and of EOS."""
-    emittable = decoder.emittable
-    stand_in = max(emittable)  # CTranslate2 has no embedding for such an id.
-    possible = [
-        Pair(source or [UNK], [index if index in emittable else stand_in for index in target])
-        for source, target in pairs
-    ]
     return [
         [
-            step if index in emittable else _NEVER_SAID
+            step if index in decoder.emittable else _NEVER_SAID
             for index, step in zip([*pair.target, EOS], steps, strict=True)
         ]
-        for pair, steps in zip(pairs, decoder.score(possible), strict=True)
+        for pair, steps in zip(pairs, decoder.score(emittable_pairs(decoder, pairs)), strict=True)
+    ]
+
+
+def emittable_pairs(decoder: Decoder, pairs: Iterable[Pair]) -> list[Pair]:
+    """With a stand-in for each id that is never emitted, for which CTranslate2 has no embedding."""
+    emittable = decoder.emittable
+    stand_in = max(emittable)
+    return [
+        Pair(source or [UNK], [index if index in emittable else stand_in for index in target])
+        for source, target in pairs
     ]

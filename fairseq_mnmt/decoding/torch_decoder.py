@@ -11,9 +11,10 @@ from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
 from fairseq_mnmt.data.vocabulary import EOS, PAD, Segmenter
+from fairseq_mnmt.decoding.devices import Device
 from fairseq_mnmt.decoding.greedy import emittable
 from fairseq_mnmt.decoding.options import Search
-from fairseq_mnmt.decoding.search import BATCH_PIECES, Hypothesis, Pair, SearchBatch
+from fairseq_mnmt.decoding.search import Hypothesis, Pair, Room, SearchBatch, in_batches
 from fairseq_mnmt.languages import Direction
 from fairseq_mnmt.models.plain import PlainModel
 
@@ -24,9 +25,12 @@ class TorchDecoder:
     def __init__(self, models: Sequence[PlainModel], source: Segmenter, target: Segmenter) -> None:
         self.source, self.target = source, target
         self._models = models
-        self.batch_pieces = BATCH_PIECES[models[0].target_embedding.device.type]
         self.emittable = frozenset(self._predictor(Search()).ids.tolist())
-        weights = (x for model in models for x in model.backbone.weights.values())
+        weights = [x for model in models for x in model.backbone.weights.values()]
+        count, members = sum(x.numel() for x in weights), len(models)
+        device = Device.parse(models[0].target_embedding.device)
+        # Each member has its own logits and state.
+        self.room = Room.of(device, 1, members * len(self.emittable), members * count)
         made = sum(x.nbytes for x in weights if not isinstance(x, torch.nn.Parameter))
         self.size = made + sys.getsizeof(self.emittable)
 
@@ -40,15 +44,25 @@ class TorchDecoder:
 
     @torch.inference_mode()
     def score(self, pairs: Sequence[Pair]) -> list[list[float]]:
-        predictor, lengths = self._predictor(Search()), [max(map(len, pair)) for pair in pairs]
-        waiting = sorted(range(len(pairs)), key=lambda index: -lengths[index])
-        scores: dict[int, list[float]] = {}
-        while len(scores) < len(pairs):
-            # Every position has logits at once, where a search has one position's.
-            size = max(self.batch_pieces // 4 // lengths[waiting[len(scores)]], 1)
-            batch = waiting[len(scores) : len(scores) + size]
-            scores |= zip(batch, predictor.score([pairs[index] for index in batch]), strict=True)
-        return [scores[index] for index in range(len(pairs))]
+        return in_batches(pairs, self.room, self._predictor(Search()).score)
+
+    @torch.inference_mode()
+    def attend(self, pairs: Sequence[Pair]) -> list[np.ndarray]:
+        return in_batches(pairs, self.room, self._attend)
+
+    def _attend(self, pairs: Sequence[Pair]) -> list[np.ndarray]:
+        device = self._models[0].target_embedding.device
+        source, target = (_closed(rows, device) for rows in zip(*pairs, strict=True))
+        total = torch.zeros(*target.shape, source.size(1), device=device)
+        for model in self._models:
+            _, state = model.start(source)
+            for position in range(target.size(1) - 1):
+                if position:
+                    model.step(target[:, position - 1, None], state)
+                if state.attention:  # A language's token may stand before the source.
+                    total[:, position] += state.attention()[:, 0, -source.size(1) :]
+        means = (total / len(self._models)).numpy(force=True)
+        return [x[: len(y.target), : len(y.source)] for x, y in zip(means, pairs, strict=True)]
 
     def _predictor(self, search: Search) -> "Predictor":
         return Predictor(self._models, [*self.target.banned, *search.banned], search)
@@ -71,7 +85,7 @@ class Predictor:
 
     def start(self, sources: Iterable[Sequence[int]]) -> Tensor:
         """The (sentences, 1, columns) log-probabilities of the first piece."""
-        source = self._closed(sources)
+        source = _closed(sources, self.ids.device)
         features, self._states = zip(*(model.start(source) for model in self._models), strict=True)
         return self._next(features, source.new_empty(len(source), 1, 0))
 
@@ -88,16 +102,12 @@ class Predictor:
 
     def score(self, pairs: Sequence[Pair]) -> list[list[float]]:
         """Those of each target's own ids and EOS, with no rule of the search applied."""
-        source, target = map(self._closed, zip(*pairs, strict=True))
+        source, target = (_closed(rows, self.ids.device) for rows in zip(*pairs, strict=True))
         features = [model.features(target, model.encode(source)) for model in self._models]
         columns = torch.searchsorted(self.ids, target)[:, :, None]
         chosen = [each.log_softmax(dim=2).gather(2, columns) for each in self._logits(features)]
         rows = _mean_probability(chosen)[:, :, 0].tolist()
         return [row[: len(pair.target) + 1] for row, pair in zip(rows, pairs, strict=True)]
-
-    def _closed(self, rows: Iterable[Sequence[int]]) -> Tensor:
-        closed = [torch.tensor([*ids, EOS]) for ids in rows]
-        return pad_sequence(closed, batch_first=True, padding_value=PAD).to(self.ids.device)
 
     def _logits(self, features: Sequence[Tensor]) -> Iterable[Tensor]:
         for x, projection in zip(features, self._projections, strict=True):
@@ -120,6 +130,11 @@ class Predictor:
         logits.scatter_add_(2, last_columns, torch.where(is_begun, -torch.inf, 0.0))
 
 
+def _closed(rows: Iterable[Sequence[int]], device: torch.device) -> Tensor:
+    closed = [torch.tensor([*ids, EOS]) for ids in rows]
+    return pad_sequence(closed, batch_first=True, padding_value=PAD).to(device)
+
+
 def _mean_probability(members: Sequence[Tensor]) -> Tensor:
     if len(members) == 1:
         return members[0]
@@ -129,8 +144,8 @@ def _mean_probability(members: Sequence[Tensor]) -> Tensor:
 class _Finished:
     """One sentence's hypotheses that have been set aside."""
 
-    def __init__(self, search: Search) -> None:
-        self._search = search
+    def __init__(self, search: Search, limit: int) -> None:
+        self._search, self.limit = search, limit
         self._hypotheses: list[Hypothesis] = []
         self._leader_ended = False
 
@@ -162,7 +177,8 @@ def beam_search(predictor: Predictor, batch: SearchBatch, search: Search) -> lis
     have been set aside.
     """
     device, beam = predictor.ids.device, search.beam
-    running = finished = [_Finished(search) for _ in batch.sources]
+    running = finished = [_Finished(search, search.limit(len(x.ids))) for x in batch.sources]
+    limits = torch.tensor([each.limit for each in running], device=device)
     # A row for each beam: its ids so far, and its log-probability after each.
     history = torch.empty(len(running), 0, dtype=torch.long, device=device)
     totals = torch.empty(len(running), 0, device=device)
@@ -174,20 +190,20 @@ def beam_search(predictor: Predictor, batch: SearchBatch, search: Search) -> lis
         history = torch.cat([history[rows], ids[:, :, None]], dim=2)
         totals = torch.cat([totals[rows], top[:, :, None]], dim=2)
         ends = ids == EOS
-        set_aside = (ends | (length == batch.limit)) & top.isfinite()
+        set_aside = (ends | (limits == length)[:, None]) & top.isfinite()
         places = set_aside[:, :beam].nonzero()
         # Copied together, since each read from a GPU waits for it.
         ended = (x[places.unbind(dim=1)].cpu() for x in (history, totals))
         for (sentence, rank), *hypothesis in zip(places.tolist(), *ended, strict=True):
             running[sentence].add(rank, *hypothesis)
 
-        going_on = [index for index, each in enumerate(running) if not each.enough]
-        if not going_on or length == batch.limit:
+        going_on = [n for n, each in enumerate(running) if length < each.limit and not each.enough]
+        if not going_on:
             break
         sentences = torch.tensor(going_on, device=device)
         kept = sentences[:, None], ends[sentences].int().argsort(dim=1, stable=True)[:, :beam]
         some_are_done = len(going_on) < len(running)
-        running = [running[index] for index in going_on]
+        running, limits = [running[index] for index in going_on], limits[sentences]
         scores = predictor.step(
             history[kept], rows[kept].flatten(), sentences if some_are_done else None
         )
@@ -209,10 +225,13 @@ def _best_continuations(scores: Tensor, count: int) -> tuple[Tensor, Tensor, Ten
 def sample(predictor: Predictor, batch: SearchBatch, search: Search) -> list[list[Hypothesis]]:
     """Each source's `search.nbest` samples, which depend on the seed and on no other line."""
     device, count = predictor.ids.device, search.nbest
-    generators = [np.random.default_rng([search.seed, line, *ids]) for ids, line in batch.sources]
-    chances = torch.from_numpy(
-        np.concatenate([each.random((count, batch.limit), np.float32) for each in generators])
-    ).to(device)
+    limits = [search.limit(len(source.ids)) for source in batch.sources for _ in range(count)]
+    drawn = np.zeros((len(batch.sources), count, batch.limit), np.float32)
+    for own, (ids, line), limit in zip(drawn, batch.sources, limits[::count], strict=True):
+        generator = np.random.default_rng([search.seed, line, *ids])
+        own[:, :limit] = generator.random((count, limit), np.float32)
+    chances = torch.from_numpy(drawn).flatten(0, 1).to(device)
+    last = torch.tensor(limits, device=device) - 1
     # A row for each sample. What follows its EOS stays as it is here.
     history = torch.full(chances.shape, EOS, device=device)
     steps = torch.zeros_like(chances)
@@ -223,17 +242,17 @@ def sample(predictor: Predictor, batch: SearchBatch, search: Search) -> list[lis
         columns = _draw(scores[:, 0], chances[running, position], search)
         steps[running, position] = scores[:, 0].gather(1, columns[:, None])[:, 0]
         history[running, position] = predictor.ids[columns]
-        going_on = columns.nonzero()[:, 0]
-        if len(going_on) == 0 or position + 1 == batch.limit:
+        going_on = ((columns != 0) & (last[running] > position)).nonzero()[:, 0]
+        if len(going_on) == 0:
             break
         running = running[going_on]
         scores = predictor.step(history[running, None, : position + 1], going_on, going_on)
 
-    rows = zip(history.tolist(), steps.tolist(), strict=True)
-    drawn = [_hypothesis(*row, search) for row in rows]
+    rows = zip(history.tolist(), steps.tolist(), limits, strict=True)
+    samples = [_hypothesis(ids[:limit], own, search) for ids, own, limit in rows]
     return [
-        [each for each in drawn[start : start + count] if np.isfinite(each.score)]
-        for start in range(0, len(drawn), count)
+        [each for each in samples[start : start + count] if np.isfinite(each.score)]
+        for start in range(0, len(samples), count)
     ]
 
 

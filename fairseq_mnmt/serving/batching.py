@@ -171,9 +171,15 @@ class _SteppedDecoder:
         return found
 
     def score(self, pairs: Sequence[Pair]) -> list[list[float]]:
-        longest = max((len(source) + len(target) for source, target in pairs), default=1)
-        size = self._decoder.batch_pieces * self._decoder.workers // 2 // longest
-        return [row for x in _cut(pairs, size) for row in self._run.step(self._decoder.score, x)]
+        return self._in_steps(self._decoder.score, pairs)
+
+    def attend(self, pairs: Sequence[Pair]) -> list[Any]:
+        return self._in_steps(self._decoder.attend, pairs)
+
+    def _in_steps(self, work: Callable[..., Any], pairs: Sequence[Pair]) -> list[Any]:
+        longest = max((len(side) for pair in pairs for side in pair), default=0)
+        size = self._decoder.room.for_pairs(longest + 1) * self._decoder.workers
+        return [row for part in _cut(pairs, size) for row in self._run.step(work, part)]
 
 
 def _cut(items: Sequence[Any], size: int) -> Iterator[Sequence[Any]]:

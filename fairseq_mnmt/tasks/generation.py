@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from statistics import fmean
 from typing import Any
 
@@ -14,9 +14,9 @@ from torch import Tensor
 from fairseq_mnmt.data.card import ModelCard
 from fairseq_mnmt.data.vocabulary import EOS, SPECIAL_PIECES, UNK, Segmenter
 from fairseq_mnmt.decoding import dictionary, route
-from fairseq_mnmt.decoding.drafting import DictionaryDecoder, RevisingDecoder
+from fairseq_mnmt.decoding.drafting import drafting
 from fairseq_mnmt.decoding.model import revising
-from fairseq_mnmt.decoding.options import BEAM, DICTIONARY, REVISE, Search
+from fairseq_mnmt.decoding.options import BEAM, Search
 from fairseq_mnmt.decoding.search import Decoder, Pair
 from fairseq_mnmt.decoding.torch_decoder import TorchDecoder
 from fairseq_mnmt.errors import MnmtError
@@ -89,17 +89,15 @@ class PieceGenerator:
         self._direction, self._scores_only = direction, scores_only
 
     @cached_property
-    def _words(self) -> dictionary.Dictionary:
-        return dictionary.Dictionary.from_bytes(self._card.dictionary or b"")
+    def _words(self) -> dictionary.Dictionary | None:
+        stored = self._card.dictionary
+        return dictionary.Dictionary.from_bytes(stored) if stored else None
 
-    def _decoder(self, models: Sequence[Any], direction: Direction, method: str) -> Decoder:
-        source, target = map(self._card.vocabulary.of, direction)
-        if method == DICTIONARY:
-            return DictionaryDecoder(self._words, direction, source, target)
-        if method == REVISE:
-            network = self._decoder(models, revising(direction), BEAM)
-            return RevisingDecoder(self._words, direction, source, network)
-        return TorchDecoder([model.network.plain(direction) for model in models], source, target)
+    def _segmenters(self, direction: Direction) -> list[Segmenter]:
+        return list(map(self._card.vocabulary.of, direction))
+
+    def _network(self, models: Sequence[Any], way: Direction) -> Decoder:
+        return TorchDecoder([model.network.plain(way) for model in models], *self._segmenters(way))
 
     def generate(self, models: Sequence[Any], sample: Any, **limits: Any) -> list[list[dict]]:
         """Each row's hypotheses, best first."""
@@ -108,7 +106,12 @@ class PieceGenerator:
         if not (direction := sample["net_input"].get("direction", self._direction)):
             raise MnmtError("Say which direction: set task.cfg.source_lang and target_lang.")
         search = self._search.following(self._card.searches.get(str(direction)))
-        decoder = self._decoder(models, direction, BEAM if self._scores_only else search.search)
+        if self._scores_only or search.search == BEAM:
+            decoder = self._network(models, direction)
+        else:
+            reviser = partial(self._network, models, revising(direction))
+            network = reviser if self._card.can_revise else None
+            decoder = drafting(search.search, self._words, direction, self._segmenters, network)
         source, target = decoder.source, decoder.target
         rows = _rows(sample["net_input"]["src_tokens"])
         if self._scores_only:

@@ -42,7 +42,7 @@ def run(command: str, folder: Path) -> Finished:
 
 def script(name: str) -> str:
     """The command that runs a script of this folder."""
-    return f"python {shlex.quote(str(Path(__file__).with_name(name)))}"
+    return f"python {shlex.quote(str(Path(__file__).parent / name))}"
 
 
 class Reading(NamedTuple):

@@ -45,6 +45,8 @@ def decoding(shop: Workshop, repeats: int) -> None:
     contestants = {name: partial(reading, shop, decode, 5) for name, decode in sides.items()}
     compare("Decoding 1,000 lines at beam 5", "seconds", contestants, repeats)
     at_equal_bleu(shop, "Decoding 1,000 lines at equal BLEU", sides, repeats)
+    real_text = f"{script('../real_text.py')} ours corpus/test --directions de-en --only speed"
+    print(f"\n### The text layer\n\n{shop.run(real_text).output.splitlines()[-1]}", flush=True)
 
 
 def at_equal_bleu(shop: Workshop, title: str, sides: dict[str, Decode], repeats: int) -> None:

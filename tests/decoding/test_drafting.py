@@ -19,7 +19,7 @@ from fairseq_mnmt.decoding.dictionary import Dictionary
 from fairseq_mnmt.decoding.drafting import RevisingDecoder
 from fairseq_mnmt.decoding.options import Search
 from fairseq_mnmt.decoding.route import translate_encoded
-from fairseq_mnmt.decoding.search import Hypothesis
+from fairseq_mnmt.decoding.search import Hypothesis, Room
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.languages import Direction
 from fairseq_mnmt.training.choosing_searches import choose_searches
@@ -60,7 +60,7 @@ def model(trained, dictionary, tmp_path):
 class Scripted:
     """A network that gives these texts, best first, or `banning` if it may not repeat itself."""
 
-    batch_pieces, workers = 1000, 1
+    room, workers = Room(), 1
 
     def __init__(self, segmenter, texts, banning=()):
         self.source = self.target = segmenter

@@ -14,6 +14,7 @@ from fairseq_mnmt import Translator, evaluate, prepare
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
 from fairseq_mnmt.cli.main import main
 from fairseq_mnmt.data.vocabulary import UNK
+from fairseq_mnmt.decoding.search import Pair
 
 pytestmark = pytest.mark.slow
 
@@ -170,6 +171,10 @@ def test_both_engines_and_an_export_search_and_score_alike(imported, tmp_path):
     for other in found[1:]:
         assert [x.text for x in other] == [x.text for x in found[0]]
         assert [x.score for x in other] == pytest.approx([x.score for x in found[0]], abs=1e-4)
+    decoders = [model.model.decoder(model.route("en", "de").direction) for model in models]
+    pair = Pair(*decoders[0].source.encode([lines[0], found[0][0].text]))
+    (ours,), (theirs,) = (decoder.attend([pair]) for decoder in decoders)
+    assert ours == pytest.approx(theirs, abs=1e-4)
 
 
 @pytest.mark.parametrize(

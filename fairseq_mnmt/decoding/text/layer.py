@@ -10,10 +10,11 @@ from fairseq_mnmt.data.vocabulary import Segmenter
 from fairseq_mnmt.decoding.drafting import DictionaryDecoder
 from fairseq_mnmt.decoding.options import Search
 from fairseq_mnmt.decoding.route import Route, Translation
+from fairseq_mnmt.decoding.text.alignment import Tokenized, align
 from fairseq_mnmt.decoding.text.glossary import Glossary
 from fairseq_mnmt.decoding.text.literals import Kind, between, find_literals, unread_words
 from fairseq_mnmt.decoding.text.masking import Draft, Sentence, check, with_target_numbers
-from fairseq_mnmt.decoding.text.placement import Tokenized, align, assemble, tokenized
+from fairseq_mnmt.decoding.text.placement import assemble, tokenized
 from fairseq_mnmt.decoding.text.sentences import MAX_SENTENCE, Excerpt, join_line, split_line
 from fairseq_mnmt.decoding.text.words import Recaser, word_spans
 from fairseq_mnmt.languages import Direction
@@ -58,7 +59,8 @@ def translate_text(
             sentence = Sentence.of(each, direction, recaser, glossary)
             sentences.append(_hiding_strange(sentence, segmenter))
             numbers.append(number)
-    finished = _finish(route, _attempts(route, sentences, numbers, search), search)
+    tried = sentences if search.sampling else _hiding_uncopied(route, sentences, numbers, search)
+    finished = _finish(route, _attempts(route, tried, numbers, search), search)
     return [
         _line(each, [next(finished) for _ in each[1:]], route.pivots, direction.target)
         for each in gaps
@@ -90,6 +92,27 @@ def _hiding_strange(sentence: Sentence, segmenter: Segmenter) -> Sentence:
         or len(ids) > _LONGEST_SHOWN
         or not segmenter.unknown.isdisjoint(ids)
     )
+
+
+def _hiding_uncopied(
+    route: Route, sentences: Sequence[Sentence], numbers: Sequence[int], search: Search
+) -> Sequence[Sentence]:
+    """Trying a literal alone costs little, and spares translating its sentence twice."""
+    alone = {
+        (key, index): sentence.only(index)
+        for key, sentence in enumerate(sentences)
+        for index, literal in enumerate(sentence.literals)
+        if literal.kind != Kind.TERM and index not in sentence.hidden
+    }
+    if not alone:
+        return sentences
+    texts, greedy = [x.text for x in alone.values()], Search(search=search.search, beam=1)
+    results = route.translate(texts, greedy, [numbers[key] for key, _ in alone])
+    kept = list(sentences)
+    for (key, index), (found,) in zip(alone, results, strict=True):
+        if check(found.text, alone[key, index].literals, route.direction.target).wrong:
+            kept[key] = kept[key].hiding([index])
+    return kept
 
 
 def _attempts(

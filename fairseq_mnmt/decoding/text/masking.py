@@ -91,6 +91,12 @@ class Sentence:
         }
         return replace(self, hidden=self.hidden | hidden) if hidden else self
 
+    def only(self, index: int) -> "Sentence":
+        """One literal as a sentence of its own."""
+        literal = self.literals[index]
+        text = self.text[literal.start : literal.end]
+        return Sentence(text, [literal.moved(-literal.start)], False, "", {})
+
     @property
     def shown(self) -> str:
         return self._view[0] if self.hidden else self.text

@@ -1,6 +1,5 @@
 """A sentence's final text: the literals that the model did not place go in by word alignment."""
 
-import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import accumulate
@@ -9,14 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import regex
 
-from fairseq_mnmt.data.vocabulary import Segmenter
-from fairseq_mnmt.decoding.options import Search
-from fairseq_mnmt.decoding.route import Route, log_probabilities
-from fairseq_mnmt.decoding.search import MAX_PIECES, Decoder, Pair
+from fairseq_mnmt.decoding.text.alignment import Tokenized
 from fairseq_mnmt.decoding.text.literals import Kind, Literal, structure, tag_pairs
 from fairseq_mnmt.decoding.text.masking import Draft, Sentence, is_faithful, words_around
 from fairseq_mnmt.decoding.text.words import (
-    Span,
     has_letter,
     in_capitals,
     is_in_spaced_word,
@@ -24,82 +19,11 @@ from fairseq_mnmt.decoding.text.words import (
     is_unspaced,
 )
 
-# Where the model shows no preference, a word comes from the same part of the sentence.
-_DIAGONAL_WEIGHT, _DIAGONAL_SHARPNESS = 0.1, 8
-_POWER = 2  # A word's main source should outweigh its context.
-_SENTENCES_AT_ONCE = 256
-_MOST_TRIALS = 48  # A longer sentence loses a few neighbouring words at a time.
-
 _OWN_SHARE = 0.5  # A word belongs to a span of the source if this much of it comes from there.
 _DECAY = 0.7
 
 _LEADS_A_WORD = regex.compile(r"[\p{Ps}\p{Pi}'’¿¡/-]")
 _IS_HARMLESS = regex.compile(r"[&_~]?(?:[\p{L}\p{M}]|&#?\w+;|\\u\w{4})+|[,;!?.]").fullmatch
-
-
-class Tokenized(NamedTuple):
-    text: str
-    words: Sequence[Span]
-
-
-def align(route: Route, chains: Sequence[Sequence[Tokenized]], search: Search) -> list[np.ndarray]:
-    """For each source, any pivot and target: (target words, source words). Rows sum to 1.
-
-    A source word is left out, and the same translation is scored again. The target words that
-    become less likely are the ones that it gave. This needs no attention weights, so it serves
-    every engine and backbone.
-    """
-    links = [np.eye(len(chain[0].words)) for chain in chains]
-    for number, hop in enumerate(route.hops if chains else ()):
-        with route.decoder(hop, search) as decoder:
-            for start in range(0, len(chains), _SENTENCES_AT_ONCE):
-                pairs = [c[number : number + 2] for c in chains[start : start + _SENTENCES_AT_ONCE]]
-                for index, link in enumerate(_links(decoder, pairs), start):
-                    links[index] = link @ links[index]
-    return links
-
-
-def _links(decoder: Decoder, pairs: Sequence[Sequence[Tokenized]]) -> list[np.ndarray]:
-    trials = [_trials(decoder, source, target) for source, target in pairs]
-    scores = iter(log_probabilities(decoder, [pair for each in trials for pair in each]))
-    links = []
-    for (source, target), tried in zip(pairs, trials, strict=True):
-        link = _diagonal(len(target.words), len(source.words))
-        if tried:
-            steps = np.nan_to_num([next(scores)[:-1] for _ in tried], neginf=0)
-            losses = np.maximum(steps[0] - steps[1:], 0)  # (trials, target pieces)
-            losses = losses[np.arange(len(source.words)) // _group_size(source)]
-            link += (_covering(decoder.target, tried[0].target, target) @ losses.T) ** _POWER
-        links.append(link / link.sum(axis=1, keepdims=True))
-    return links
-
-
-def _trials(decoder: Decoder, source: Tokenized, target: Tokenized) -> list[Pair]:
-    """The whole pair, and then one without each source word."""
-    (whole,), (ids,) = decoder.source.encode([source.text]), decoder.target.encode([target.text])
-    if len(source.words) < 2 or not ids or max(len(whole), len(ids)) > MAX_PIECES:
-        return []
-    text, size = source.text, _group_size(source)
-    groups = (source.words[start : start + size] for start in range(0, len(source.words), size))
-    others = [" ".join((text[: x[0][0]] + text[x[-1][1] :]).split()) for x in groups]
-    return [Pair(row, ids) for row in [whole, *decoder.source.encode(others)]]
-
-
-def _group_size(source: Tokenized) -> int:
-    return math.ceil(len(source.words) / _MOST_TRIALS)
-
-
-def _diagonal(targets: int, sources: int) -> np.ndarray:
-    rows, columns = ((np.arange(count) + 0.5) / max(count, 1) for count in (targets, sources))
-    return _DIAGONAL_WEIGHT * np.exp(-_DIAGONAL_SHARPNESS * np.abs(rows[:, None] - columns))
-
-
-def _covering(segmenter: Segmenter, ids: Sequence[int], target: Tokenized) -> np.ndarray:
-    """(words, pieces): whether they overlap."""
-    lengths = [len(segmenter.decode(ids[:count])) for count in range(len(ids) + 1)]
-    bounds = np.minimum.accumulate(lengths[::-1])[::-1]  # Half a character decodes too long.
-    starts, ends = np.array(target.words, dtype=int).reshape(-1, 2).T
-    return (bounds[:-1] < ends[:, None]) & (bounds[1:] > starts[:, None])
 
 
 class Word(NamedTuple):

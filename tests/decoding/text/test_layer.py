@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from fairseq_mnmt import Translator, evaluate
+from fairseq_mnmt.decoding.route import Route
 
 DE_EN = {"source": "de", "target": "en"}
 GERMAN = "Das Kind hat den alten Stuhl geputzt."
@@ -80,6 +81,13 @@ def test_a_line_with_no_words_is_copied(translate, line):
 )
 def test_the_text_round_a_literal_is_translated_as_if_it_were_clean(translate, german, english):
     assert translate(german) == english
+
+
+def test_a_sentence_is_searched_once_if_the_model_cannot_copy_its_literal(fluent, monkeypatch):
+    searched, translate = [], Route.translate
+    monkeypatch.setattr(Route, "translate", lambda *x: searched.extend(x[1]) or translate(*x))
+    fluent.translate([GERMAN.replace("Stuhl", "Stuhl www.alt.org")], **DE_EN)
+    assert searched == ["www.alt.org", GERMAN]
 
 
 def test_a_tag_follows_its_word_through_a_pivot(translate):

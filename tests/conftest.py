@@ -2,6 +2,7 @@ import gc
 import os
 import shutil
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,7 @@ CORPORA = Path(__file__).resolve().parents[2] / "shared" / "data"
 _PATIENCE = 120_000  # milliseconds in a browser; only a fault takes this long
 
 quick_hydra.install()
+gc.set_threshold(10_000)  # Python's 700 makes for many collections that find nothing.
 
 # A property test gets the same examples in every run, however slow the machine is. Hypothesis
 # would also draw on the constants of whichever modules the worker's earlier tests had imported.
@@ -127,3 +129,11 @@ def trained(demo_data, tmp_path_factory):
         return made_once(tmp_path_factory, f"trained_{arch}", train) / "checkpoint_last.pt"
 
     return checkpoint
+
+
+@pytest.fixture(scope="session")
+def published(tmp_path_factory):
+    """`published(kind)` is a trained folder of `transformers`. Copy it before changing it."""
+    from pretrained_models import write_trained
+
+    return lambda kind: made_once(tmp_path_factory, kind, partial(write_trained, kind))

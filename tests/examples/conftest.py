@@ -8,6 +8,7 @@ import os
 import subprocess
 import tempfile
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -88,6 +89,24 @@ def _run_script(script, *args, handle=lambda command: 0):
 @pytest.fixture(scope="session")
 def run_script():
     return _run_script
+
+
+@pytest.fixture(scope="session")
+def training_only():
+    """`training_only(run, *names)` runs all else for real, and evaluates what was trained."""
+
+    def handle(run, names, command):
+        if command.name == "fairseq-train":
+            return command.run() if command["--save-dir"] in [str(run / n) for n in names] else 0
+        if command.args[0] == "evaluate":
+            if Path(command["--destdir"]).parent != run:
+                return 0
+            models = command.args[1 : command.args.index("--testpref")]
+            untrained = [each for each in models if not Path(each.rpartition("=")[2]).exists()]
+            command.args = [each for each in command.args if each not in untrained]
+        return command.run()
+
+    return lambda run, *names: partial(handle, run, names)
 
 
 @pytest.fixture(scope="session")

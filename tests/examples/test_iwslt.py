@@ -56,22 +56,6 @@ def corpus(generate, tmp_path_factory):
     return folder
 
 
-def training_only(run, *names):
-    """Runs all else for real, and evaluates the models that were trained."""
-
-    def handle(command):
-        if command.name == "fairseq-train":
-            return command.run() if command["--save-dir"] in [str(run / n) for n in names] else 0
-        if command.args[0] == "evaluate":
-            if Path(command["--destdir"]).parent != run:
-                return 0
-            models = command.args[1 : command.args.index("--testpref")]
-            command.args = [a for a in command.args if a not in models or Path(a).exists()]
-        return command.run()
-
-    return handle
-
-
 def scored(results, system, evaluation):
     cells = [c for c in results["cells"] if (c["system"], c["evaluation"]) == (system, evaluation)]
     return {"-".join(cell["route"]): Path(cell["test_set"]).name for cell in cells}
@@ -84,7 +68,7 @@ def trainings(outcome, folder, *flags):
     }
 
 
-def test_iwslt15_runs_to_the_report(run_script, corpus, training_lines, tmp_path):
+def test_iwslt15_runs_to_the_report(run_script, corpus, training_lines, training_only, tmp_path):
     out = tmp_path / "my runs"
     run = out / "iwslt15-tiny/parallel-0.01"
     handle = training_only(run, "universal", "cpg")
@@ -106,7 +90,7 @@ def test_iwslt15_runs_to_the_report(run_script, corpus, training_lines, tmp_path
     assert again.of("fairseq-train") == done.of("fairseq-train")  # Each resumes its own run.
 
 
-def test_iwslt17_runs_to_the_report(run_script, corpus, training_lines, tmp_path):
+def test_iwslt17_runs_to_the_report(run_script, corpus, training_lines, training_only, tmp_path):
     run = tmp_path / "my runs/iwslt17-tiny"
     handle = training_only(run, "pairwise/de-en", "pairwise/en-nl", "cpg-512-8")
     done = run_script("iwslt/iwslt17.sh", corpus, run.parent, "tiny", *SMALLER, handle=handle)

@@ -2,16 +2,15 @@
 
 import pytest
 from corpus_files import as_lines
-from pretrained_models import TEXT, write_trained
+from pretrained_models import TEXT
 
 pytestmark = pytest.mark.slow
 
 BRIEF = ["--max-update", 4, "--warmup-updates", 1, "--lr", 0.01, "--valid-lines", 1]
 
 
-def test_private_parts_change_only_their_language(run_script, tmp_path):
-    model, corpus, out = tmp_path / "model", tmp_path / "my corpus", tmp_path / "out"
-    write_trained("nllb", model)
+def test_private_parts_change_only_their_language(run_script, published, tmp_path):
+    model, corpus, out = published("nllb"), tmp_path / "my corpus", tmp_path / "out"
     corpus.mkdir()
     for split, rows in {"train": slice(16, None), "valid": slice(8), "test": slice(8, 16)}.items():
         for code in ("en", "ru"):

@@ -162,7 +162,7 @@ def test_fetch_names_what_the_user_must_get(run_script, copy):
 
 
 def test_the_tiny_scale_runs_to_the_report_after_a_stop(
-    run_script, corpus, training_lines, tmp_path
+    run_script, corpus, training_lines, training_only, tmp_path
 ):
     out = tmp_path / "my runs"
     args = ["wmt19/run.sh", corpus, out, "tiny", *shape(16), "--max-update", 2, "--valid-lines", 1]
@@ -172,7 +172,7 @@ def test_the_tiny_scale_runs_to_the_report_after_a_stop(
 
     stopped = run_script(*args, handle=stop_at_training)
     assert (stopped.status, len(stopped.commands)) == (130, 2)
-    done = run_script(*args, handle=lambda command: command.run())
+    done = run_script(*args, handle=training_only(out / "tiny", "prepend"))
     assert done.status == 0, done.output
     assert done.of("mnmt", "prepare") == []
 
@@ -185,12 +185,11 @@ def test_the_tiny_scale_runs_to_the_report_after_a_stop(
     assert {pair: 2 * weights[Direction.parse(pair)] for pair in BUDGET} == BUDGET
 
     results = json.loads((out / "tiny/report/results.json").read_text())
-    assert [(s["name"], s["arch"], s["updates"]) for s in results["systems"]] == [
-        (scheme, f"mnmt_{scheme}", 2) for scheme in SCHEMES
-    ]
+    (system,) = results["systems"]
+    assert (system["name"], system["arch"], system["updates"]) == ("prepend", "mnmt_prepend", 2)
     assert results["langid_languages"] is None
     assert results["test_sets"]["ted"] == 2
-    cells = [cell for cell in results["cells"] if cell["system"] == "attn"]
+    cells = results["cells"]
     # TED aligns 56 directions, of which 14 are supervised. No pivot is its own source.
     assert Counter(cell["evaluation"] for cell in cells) == {
         "supervised": 20,

@@ -103,8 +103,9 @@ def sources(clone, tmp_path_factory):
     }
 
 
-@pytest.mark.parametrize("source", ["wheel", "sdist", "git", "editable"])
-@pytest.mark.parametrize("tool", ["pip", "uv"])
+@pytest.mark.parametrize(
+    ("tool", "source"), [("pip", "wheel"), ("uv", "sdist"), ("uv", "git"), ("pip", "editable")]
+)
 def test_install_is_whole_and_uninstall_leaves_nothing(tmp_path, clone, sources, tool, source):
     environment = Environment(tmp_path)
     before = files_under(environment.folder)

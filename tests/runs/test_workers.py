@@ -6,7 +6,7 @@ import signal
 import fairseq_jobs
 import pytest
 import torch
-from models_for_tests import ARCHS, train
+from models_for_tests import train
 from runs_for_tests import LAST, SMALL, assert_same_run, busy, signal_at, start_workers
 
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint
@@ -31,7 +31,8 @@ def training_logs(output):
     ]
 
 
-@pytest.mark.parametrize("arch", ARCHS)
+# mnmt_attn is compared below, and the weights of mnmt_prepend are a part of these.
+@pytest.mark.parametrize("arch", ["mnmt_emb", "mnmt_dec", "mnmt_cpg"])
 def test_two_workers_equal_one(arch, unbroken, demo_data, tmp_path):
     # With buckets of 0 MB each gradient travels alone. By default they all share one.
     buckets = ["--bucket-cap-mb", 0, "--ddp-backend", "legacy_ddp"] * (arch == "mnmt_dec")

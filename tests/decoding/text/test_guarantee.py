@@ -4,7 +4,7 @@ import re
 from xml.etree import ElementTree
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from fairseq_mnmt import Translator
@@ -63,7 +63,6 @@ def nesting(text):
     return sorted(paths(ElementTree.fromstring(f"<root>{tags}</root>")))
 
 
-@settings(max_examples=40)
 @given(lines=st.lists(markup, min_size=1, max_size=3), pivot=st.sampled_from([None, None, "ru"]))
 def test_each_literal_comes_out_once_and_tags_nest_as_they_did(translator, lines, pivot):
     outputs = translator.translate(lines, pivot=pivot, max_len_b=16, **DE_EN)
@@ -73,7 +72,6 @@ def test_each_literal_comes_out_once_and_tags_nest_as_they_did(translator, lines
         assert re.findall("%[sd]", output) == re.findall("%[sd]", line)
 
 
-@settings(max_examples=40)
 @given(lines=st.lists(noise, max_size=4))
 def test_line_n_stays_line_n_whatever_the_text(translator, lines):
     lines = [f" {line} 🎉 {{name}} ({number})" for number, line in enumerate(lines, start=4827)]
@@ -84,7 +82,6 @@ def test_line_n_stays_line_n_whatever_the_text(translator, lines):
             assert output.count(kept) == line.count(kept)
 
 
-@settings(max_examples=40)
 @given(line=markup)
 def test_each_term_comes_out(translator, line):
     glossary = {"Hund": "Quax", "stuhl": "Zor Blat"}

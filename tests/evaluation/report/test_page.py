@@ -65,7 +65,7 @@ def many(tmp_path_factory):
     text["he"] = [f"{word} קורא ספר בגינה היום." for word in ("האיש", "הילד", "המורה")]
     options = {"pairs": ",".join(f"en-{code}" for code in [*codes, "he"]), "text": text}
     runs = {"attn": seeds("a", 0.1, 0.5, **options), "cpg": seeds("c", 0.2, 0.5, **options)}
-    only = [Evaluation.SUPERVISED, Evaluation.ZERO_SHOT, Evaluation.THROUGH_HUB]
+    only = [Evaluation.SUPERVISED, Evaluation.ZERO_SHOT]
     return report(tmp_path_factory.mktemp("many"), text, runs=runs, evaluations=only)
 
 

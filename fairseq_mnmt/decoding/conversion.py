@@ -17,7 +17,7 @@ from fairseq_mnmt.decoding.options import POSITIONS
 from fairseq_mnmt.decoding.search import language_token
 from fairseq_mnmt.languages import Direction
 from fairseq_mnmt.models.backbones import BACKBONES
-from fairseq_mnmt.models.backbones.attention import ROTARY_BASE, sinusoids
+from fairseq_mnmt.models.backbones.positions import ROTARY_BASE, sinusoids
 from fairseq_mnmt.models.backbones.transformer import Stack, Transformer
 from fairseq_mnmt.models.bank import TOKEN
 from fairseq_mnmt.models.network import Network

@@ -10,7 +10,7 @@ from torch import Tensor
 from fairseq_mnmt.data.vocabulary import SPECIAL_PIECES, Vocabulary
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.languages import Direction
-from fairseq_mnmt.models.backbones.pack import Member
+from fairseq_mnmt.models.backbones.compiling import Compiler
 from fairseq_mnmt.models.bank import EMBEDDING, SHARED, TOKEN, Bank, key, split_key
 from fairseq_mnmt.models.options import BOTH, DECODER, EMBEDDED
 from fairseq_mnmt.models.plain import PlainModel, Signal
@@ -28,6 +28,8 @@ class ParameterCounts(NamedTuple):
 
 class Network(Bank):
     """`options` holds the architecture's flags; any that it lacks keep their defaults."""
+
+    compiler: Compiler | None = None  # for training on a GPU
 
     def __init__(
         self,
@@ -69,7 +71,7 @@ class Network(Bank):
         weights = dict(zip(distinct, self.scheme.weights_together(distinct), strict=True))
         return [
             PlainModel(
-                self.backbone(self.options, Member(weights[direction], random)),
+                self.backbone(self.options, [weights[direction]], [random], self.compiler),
                 self.signal(direction),
                 self.embedding(direction.source),
                 self.embedding(direction.target),

@@ -5,6 +5,11 @@ from contextlib import AbstractContextManager, nullcontext
 import torch
 
 
+def is_accelerator(device: torch.device) -> bool:
+    """The meta device stands in for a GPU."""
+    return device.type in ("cuda", "meta")
+
+
 def is_autocasting(device: torch.device) -> bool:
     return torch.amp.is_autocast_available(device.type) and torch.is_autocast_enabled(device.type)
 
@@ -13,9 +18,13 @@ def without_autocast(device: torch.device) -> AbstractContextManager[object]:
     return torch.autocast(device.type, enabled=False) if is_autocasting(device) else nullcontext()
 
 
-def as_autocast(x: torch.Tensor) -> torch.Tensor:
-    """For a factor of several products. Autocast keeps its copy only of a parameter."""
-    return x.to(torch.get_autocast_dtype(x.device.type)) if is_autocasting(x.device) else x
+def product_dtype(weight: torch.Tensor) -> torch.dtype:
+    """The precision in which to multiply by it."""
+    return _autocast_dtype(weight.device) or weight.dtype
+
+
+def _autocast_dtype(device: torch.device) -> torch.dtype | None:
+    return torch.get_autocast_dtype(device.type) if is_autocasting(device) else None
 
 
 def row_multiple(device: torch.device) -> int:

@@ -41,6 +41,7 @@ class TaskConfig(MixtureOptions, FairseqDataclass):
         "run mini-batches together up to this many tokens (default: as suits the device)",
         least=1,
     )
+    compile: str = flag("auto", "use torch.compile on a GPU: always, never, or auto: in long runs")
     lexical_init: bool = flag(False, "start pieces that translate each other with like embeddings")
     with_dictionary: bool = flag(
         False, "keep a dictionary in the model, and at the end choose each direction's search"

@@ -300,7 +300,7 @@ def _idle_rules(args: Namespace) -> Iterator[tuple[bool, str, str]]:
     yield not is_taught, "teacher", "needs --teach-sources or --teach-targets"
     is_single = args.update_freq[0] == 1 and not (is_translating and args.synthetic_pool > 1)
     yield is_single, "pass_tokens", "an update has one mini-batch; see --update-freq"
-    yield not has_gpu(args), "empty_cache_freq", "no GPU is used"
+    yield not has_gpu(args), "empty_cache_freq compile", "no GPU is used"
     has_others = args.distributed_world_size > 1 or is_launched() or _has_address(args)
     yield not has_others, "bucket_cap_mb", "there is one worker"
 

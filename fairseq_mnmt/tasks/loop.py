@@ -20,6 +20,7 @@ import torch
 from fairseq import tasks, utils
 from fairseq.dataclass.initialize import add_defaults
 from fairseq.logging import metrics
+from fairseq.optim.adam import Adam
 from fairseq.trainer import Trainer
 
 from fairseq_mnmt.checkpoints.checkpoint import Checkpoint, write_state
@@ -28,6 +29,7 @@ from fairseq_mnmt.data.card import format_budget
 from fairseq_mnmt.data.mixture import format_chances
 from fairseq_mnmt.data.stream import BatchLimits
 from fairseq_mnmt.errors import MnmtError, check_choice
+from fairseq_mnmt.models.backbones.compiling import Compiler
 from fairseq_mnmt.tasks import launch
 from fairseq_mnmt.tasks.catalogue import LATEST
 from fairseq_mnmt.tasks.choices import format_choices
@@ -41,6 +43,7 @@ from fairseq_mnmt.tasks.resuming import Start, describe_run, plain
 from fairseq_mnmt.tasks.tracebacks import COMMAND
 from fairseq_mnmt.tasks.validate_command import validate
 from fairseq_mnmt.training import hardware, validation
+from fairseq_mnmt.training.adam import fused_step
 from fairseq_mnmt.training.batch import Batch
 from fairseq_mnmt.training.update import Figures, Updater
 from fairseq_mnmt.training.workers import Workers
@@ -142,6 +145,11 @@ class MnmtTrainer(Trainer):
             self._record(figures)
             metrics.log_stop_time("train_wall")
         return figures
+
+    def _build_optimizer(self) -> None:
+        super()._build_optimizer()
+        if type(inner := self._optimizer.optimizer) is Adam:
+            inner.step = partial(fused_step, inner)
 
     def _record(self, figures: Figures) -> None:
         self.task.reduce_metrics([tally._asdict() for tally in figures.tallies], self.criterion)
@@ -354,6 +362,8 @@ class MnmtTrainer(Trainer):
                 "The workers found different checkpoints. Every node must see the same files: put "
                 "--save-dir on a shared file system."
             )
+        if hardware.compiles(task.cfg.compile, device, task.cfg.max_update, self._time_limit):
+            model.network.compiler = Compiler()
         self.lr_step(epoch=1)
         if start and start.is_resumed:
             self._resume(start)

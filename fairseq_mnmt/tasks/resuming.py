@@ -36,7 +36,8 @@ _PARTS = ("model", "task", "criterion", "optimizer", "lr_scheduler")
 _NOT_SHAPING = {
     *("_name", "data", "preset", "path", "source_lang", "target_lang", "pivot_lang", "directions"),
     *("save_dir", "save_interval_updates", "restore_file", "finetune_from_model", "update_freq"),
-    *("pass_tokens", "checkpoint_activations", "valid_lines", "valid_zero_shot", "search", "tpu"),
+    *("pass_tokens", "checkpoint_activations", "compile", "tpu"),
+    *("valid_lines", "valid_zero_shot", "search"),
 }
 _GENERAL = {
     "common": ("seed",),

@@ -344,7 +344,7 @@ class MnmtTask(Generating, FairseqTask):
         """One worker's share of the mini-batches that training draws from the mixture."""
         self._stream = stream = BatchStream(self.mixture, limits, seed)
         (size,), prepare = self._setting("optimization.update_freq", [1]), self.objectives.prepare
-        return StreamIterator(Feed(stream, size, prepare, self._network.device, workers, rank))
+        return StreamIterator(Feed(stream, size, prepare, workers, rank))
 
     def get_batch_iterator(self, dataset: Any, **options: Any) -> EpochBatchIterating:
         if dataset is not self.datasets.get("train"):

@@ -1,7 +1,8 @@
 """A mini-batch as tensors, and the feed that reads a worker's draws from the stream."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,8 @@ from fairseq_mnmt.data.stream import BatchStream, Draw
 from fairseq_mnmt.data.vocabulary import BOS, PAD
 from fairseq_mnmt.languages import Direction
 from fairseq_mnmt.models.backbones.base import Memory
-from fairseq_mnmt.models.plain import PlainModel
+from fairseq_mnmt.models.backbones.layout import Rows, send
+from fairseq_mnmt.models.plain import PlainModel, memories
 
 
 @dataclass(frozen=True)
@@ -51,17 +53,38 @@ class Batch:
         return replace(self, tokens=int(lengths(self.target).sum()))
 
     def to(self, device: torch.device) -> "Batch":
-        source, target = (x.to(device, non_blocking=True) for x in (self.source, self.target))
+        source, target = (send(x, device) for x in (self.source, self.target))
         return replace(self, source=source, target=target)
 
 
-class Prediction(NamedTuple):
-    """What a pass through the model has made of a mini-batch."""
+@dataclass
+class Pass:
+    """What one pass through the model has made of some mini-batches."""
 
+    batches: Sequence[Batch]
+    models: Sequence[PlainModel]
+    states: Rows
+    features: Rows
+
+    @cached_property
+    def predictions(self) -> list["Prediction"]:
+        """Mini-batch by mini-batch, which takes operations that plain training does without."""
+        rows, layout = self.features
+        each = zip(
+            self.batches, self.models, memories(self.states), layout.padded(rows), strict=True
+        )
+        return [
+            Prediction(batch.to(layout.device), model, memory, x[:, -batch.target.size(1) :], batch)
+            for batch, model, memory, x in each
+        ]
+
+
+class Prediction(NamedTuple):
     batch: Batch
     model: PlainModel
     memory: Memory  # the encoded source
     features: Tensor  # (sentences, length, width), which the output projection turns into logits
+    given: Batch  # which is on the host, unless the model helped to make it
 
 
 def read_draw(draw: Draw) -> Batch:
@@ -93,12 +116,11 @@ class Feed:
         stream: BatchStream,
         update_freq: int,
         prepare: Callable[[Batch], Batch],
-        device: torch.device,
         workers: int = 1,
         rank: int = 0,
     ) -> None:
         self.stream, self.update_freq = stream, update_freq
-        self._prepare, self._device = prepare, device
+        self._prepare = prepare
         self._size, self._own = update_freq * workers, slice(rank, None, workers)  # of an update
         self._ahead: list[Batch] = []
         self.translations: dict[str, Tensor] = {}  # made ahead, by the draw's key
@@ -114,12 +136,9 @@ class Feed:
         return batches
 
     def read_ahead(self) -> None:
-        """For a moment when the device is busy. It can fetch pinned memory without the host."""
+        """For a moment when the device is busy."""
         if not self._ahead:
             self._ahead = [self._read(draw) for draw in self.stream.peek(self._size)[self._own]]
 
     def _read(self, draw: Draw) -> Batch:
-        batch = self._prepare(replace(read_draw(draw), translation=self.translations.get(draw.key)))
-        if self._device.type != "cuda":
-            return batch
-        return replace(batch, source=batch.source.pin_memory(), target=batch.target.pin_memory())
+        return self._prepare(replace(read_draw(draw), translation=self.translations.get(draw.key)))

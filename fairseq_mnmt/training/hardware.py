@@ -16,6 +16,8 @@ from fairseq_mnmt.models.bank import SHARED, split_key
 from fairseq_mnmt.models.network import Network
 
 PRECISIONS = ("auto", "float32", "bfloat16")
+# Compiling takes minutes. These are estimates of the shortest run that wins them back.
+_COMPILED_UPDATES, _COMPILED_SECONDS = 10_000, 900
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 _HUGE_PAGE_HEAP = 2**30  # bytes of address space, which cost nothing until they are used
 
@@ -29,9 +31,26 @@ def has_bfloat16(device: torch.device) -> bool:
 
 def autocast(precision: str, device: torch.device) -> AbstractContextManager[object]:
     """Weights, gradients and optimizer state stay in float32 at any precision."""
-    check_choice("--precision", precision, PRECISIONS)
-    enabled = has_bfloat16(device) if precision == "auto" else precision == "bfloat16"
+    enabled = _is_halved(precision, device)
     return torch.autocast(device.type, torch.bfloat16) if enabled else nullcontext()
+
+
+def sent_as(precision: str, device: torch.device) -> torch.dtype:
+    """For gradients between workers. A CPU would spend on casts what it saves on traffic."""
+    is_halved = device.type == "cuda" and _is_halved(precision, device)
+    return torch.bfloat16 if is_halved else torch.float32
+
+
+def _is_halved(precision: str, device: torch.device) -> bool:
+    check_choice("--precision", precision, PRECISIONS)
+    return has_bfloat16(device) if precision == "auto" else precision == "bfloat16"
+
+
+def compiles(choice: str, device: torch.device, max_update: int, seconds: float) -> bool:
+    """A CPU spends its time in products, which a compiler does not make any faster."""
+    check_choice("--compile", choice, ("auto", "always", "never"))
+    is_short = 0 < max_update < _COMPILED_UPDATES or seconds < _COMPILED_SECONDS
+    return device.type == "cuda" and (choice == "always" or (choice == "auto" and not is_short))
 
 
 def tune_allocator(device: torch.device) -> None:

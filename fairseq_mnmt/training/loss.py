@@ -5,20 +5,27 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from fairseq_mnmt.data.vocabulary import PAD, UNK
-from fairseq_mnmt.models.backbones.pack import concatenate
+from fairseq_mnmt.models.backbones.layout import concatenate, cut
 from fairseq_mnmt.models.network import Network
-from fairseq_mnmt.models.plain import encode_together, features_together, look_up
-from fairseq_mnmt.models.precision import as_autocast, is_autocasting, row_multiple
-from fairseq_mnmt.training.batch import Batch, Prediction
+from fairseq_mnmt.models.plain import PlainModel, encode_together, features_together
+from fairseq_mnmt.models.precision import (
+    is_accelerator,
+    product_dtype,
+    row_multiple,
+    without_autocast,
+)
+from fairseq_mnmt.training.batch import Batch, Pass, Prediction
 from fairseq_mnmt.training.objectives import Objectives, ReportedValues
 
 BITS = 1 / math.log(2)  # in a nat. Like fairseq, we report losses in bits.
-_CPU_LOGITS, _GPU_LOGITS = 2**20, 2**26  # at a time; on a CPU they then stay in the cache
+_CPU_LOGITS, _GPU_LOGITS = 2**22, 2**29  # bytes at a time; on a CPU they then stay in the cache
+_ALIGNED = 8  # A GPU's fastest products need a multiple of this many columns.
 
 
 @dataclass(frozen=True)
@@ -34,64 +41,73 @@ class Loss:
         The objectives' losses count only in training, which gives `reported` for what they log.
         """
         models = network.plains([b.direction for b in batches], [b.random for b in batches])
-        memories = encode_together(models, [batch.source for batch in batches])
-        features = features_together(models, [batch.target for batch in batches], memories)
-        predictions = list(map(Prediction, batches, models, memories, features))
+        states = encode_together(models, [batch.source for batch in batches])
+        features = features_together(models, [batch.target for batch in batches], states)
+        done = Pass(batches, models, states, features)
 
-        real = [each for each in predictions if each.batch.teacher_features is None]
-        terms, figures = _cross_entropies(real, self.smoothing)
-        for place, each in enumerate(predictions):
-            if each.batch.teacher_features is not None:
-                terms.append(_distillation_loss(each))
-                figures.insert(place, terms[-1].detach().expand(2))
+        terms, figures = _cross_entropies(done, self.smoothing)
+        for place, batch in enumerate(batches):
+            if batch.teacher_features is not None:
+                terms.append(_distillation_loss(done.predictions[place]))
+                figures[place] = terms[-1].detach().expand(2)
         if reported is not None:
-            terms += self.objectives.losses(network, predictions, reported)
-        return torch.stack(terms).sum(), torch.stack(figures)
+            terms += self.objectives.losses(network, done, reported)
+        return sum(terms[1:], terms[0]), torch.stack([figures[x] for x in range(len(batches))])
 
 
-def _cross_entropies(
-    predictions: Sequence[Prediction], smoothing: float
-) -> tuple[list[Tensor], list[Tensor]]:
-    """The smoothed loss as terms to add up, and each prediction's smoothed and plain loss.
+def _cross_entropies(done: Pass, smoothing: float) -> tuple[list[Tensor], dict[int, Tensor]]:
+    """The smoothed loss as terms to add up, and each mini-batch's smoothed and plain loss.
 
     All are in nats, and summed over the targets but for padding. There is a term for each softmax.
     """
-    groups: dict[tuple[int, int], list[int]] = {}
-    for place, (_, model, _, _) in enumerate(predictions):
-        groups.setdefault((id(model.target_embedding), id(model.output_ids)), []).append(place)
-    models = [predictions[places[0]].model for places in groups.values()]
-    projections = [model.target_embedding for model in models]
-    if ids := [x.output_ids for x in models if x.output_ids is not None]:  # It is all or none.
-        projections = look_up(projections, ids)
+    (matrix, layout), groups = done.features, dict[tuple[int, int], list[int]]()
+    rows, labels = {}, {}
+    for place, (batch, model) in enumerate(zip(done.batches, done.models, strict=True)):
+        if batch.teacher_features is None:
+            groups.setdefault((id(model.target_embedding), id(model.output_ids)), []).append(place)
+            target = batch.target.cpu().numpy()
+            rows[place] = layout.places[place][:, -target.shape[1] :][target != PAD]
+            labels[place] = target[target != PAD]
+    if not (order := [place for places in groups.values() for place in places]):
+        return [], {}
+    sizes = [sum(len(rows[place]) for place in places) for places in groups.values()]
+    taken, wanted = (layout.send(np.concatenate([x[at] for at in order])) for x in (rows, labels))
+    models = [done.models[places[0]] for places in groups.values()]
+    parts = cut(matrix.index_select(0, taken), sizes), cut(wanted, sizes), _projections(models)
 
-    terms, figures = [], dict[int, Tensor]()
-    for places, projection in zip(groups.values(), projections, strict=True):
-        group = [predictions[place] for place in places]
-        term, by_token = _ProjectedLoss.apply(*_without_padding(group), projection, smoothing)
+    terms, by_token = [], []
+    for model, features, ids, projection in zip(models, *parts, strict=True):
+        how = smoothing, product_dtype(projection), row_multiple(layout.device)
+        with without_autocast(layout.device):
+            term, losses = _ProjectedLoss.apply(features, _in_softmax(ids, model), projection, *how)
         terms.append(term)
-        parts = by_token.split([each.batch.tokens for each in group], dim=1)
-        figures |= {place: part.sum(dim=1) for place, part in zip(places, parts, strict=True)}
-    return terms, [figures[place] for place in range(len(predictions))]
+        by_token.append(losses)
+    each = cut(concatenate(by_token), [len(rows[place]) for place in order])
+    return terms, {place: part.sum(dim=0) for place, part in zip(order, each, strict=True)}
 
 
-def _without_padding(group: Sequence[Prediction]) -> tuple[Tensor, Tensor]:
-    """(tokens, width) features, and the place of each one's label in the softmax."""
-    features = concatenate([each.features.flatten(0, 1) for each in group])
-    labels = concatenate([each.batch.target.flatten() for each in group])
-    # Told the count, torch need not wait for the device to find it.
-    tokens = sum(each.batch.tokens for each in group)
-    real = torch.nonzero_static(labels != PAD, size=tokens).flatten()
-    features, labels, model = features.index_select(0, real), labels[real], group[0].model
-    if model.output_ids is not None:
-        # A piece that the language's softmax lacks counts as unknown.
-        place = torch.full((len(model.target_embedding),), UNK, device=labels.device)
-        place[model.output_ids] = torch.arange(len(model.output_ids), device=labels.device)
-        labels = place[labels]
-    return features, labels
+def _projections(models: Sequence[PlainModel]) -> list[Tensor]:
+    """Each one's `output_projection`. A look-up's gradient is a whole table, so each has one."""
+    found: dict[int, Tensor] = {}
+    for table in dict.fromkeys(model.target_embedding for model in models):
+        own = {at: x.output_ids for at, x in enumerate(models) if x.target_embedding is table}
+        if ids := [each for each in own.values() if each is not None]:  # It is all or none.
+            rows = cut(F.embedding(concatenate(ids), table), list(map(len, ids)))
+            found |= zip(own, rows, strict=True)
+    return [found.get(place, model.target_embedding) for place, model in enumerate(models)]
+
+
+def _in_softmax(ids: Tensor, model: PlainModel) -> Tensor:
+    """The place of each. A piece that the language's softmax lacks counts as unknown."""
+    if model.output_ids is None:
+        return ids
+    places = torch.full((len(model.target_embedding),), UNK, device=ids.device)
+    places[model.output_ids] = torch.arange(len(model.output_ids), device=ids.device)
+    return places[ids]
 
 
 class _ProjectedLoss(torch.autograd.Function):
-    """The output projection and the loss: its sum, and (2, tokens) smoothed and plain losses.
+    """The output projection and the loss: its sum, and (tokens, 2) smoothed and plain losses.
 
     Logits are by far the largest tensor of a training step. Here they exist for some rows at a
     time, and their gradient is taken at once, so the backward pass needs none of them. As in
@@ -100,54 +116,69 @@ class _ProjectedLoss(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, features: Tensor, labels: Tensor, projection: Tensor, smoothing: float
+        ctx: Any,
+        features: Tensor,
+        labels: Tensor,
+        projection: Tensor,
+        smoothing: float,
+        dtype: torch.dtype,
+        multiple: int,
     ) -> tuple[Tensor, Tensor]:
-        pieces, tokens, multiple = len(projection), len(features), row_multiple(features.device)
+        pieces, tokens = len(projection), len(features)
         if spare := -tokens % multiple:  # Rows of zeros add nothing to the projection's gradient.
             features, labels = F.pad(features, (0, 0, 0, spare)), F.pad(labels, (0, spare))
         floor = smoothing / (pieces - 1)  # what every piece gets
         peak = 1 - smoothing - floor  # what the label gets on top
-        for_features, _, for_projection, _ = ctx.needs_input_grad
-        features_grad = torch.empty_like(features) if for_features else None
-        projection_grad = torch.zeros_like(projection) if for_projection else None
+        for_features, _, for_projection, *_ = ctx.needs_input_grad
+        factor, bias = _aligned(projection.to(dtype))
+        features_grads, of_labels = [], []
+        projection_grad = projection.new_zeros(factor.shape) if for_projection else None
 
-        of_labels, factor = [], as_autocast(projection)
-        rows = max((_CPU_LOGITS if features.is_cpu else _GPU_LOGITS) // pieces, 128)
-        rows -= rows % multiple
-        for start in range(0, len(features), rows):
-            chunk, label = features[start : start + rows], labels[start : start + rows, None]
-            logits = chunk @ factor.T
-            probabilities = logits.softmax(dim=1, dtype=projection.dtype)
+        budget = _CPU_LOGITS if features.is_cpu else _GPU_LOGITS
+        rows = max(budget // (pieces * dtype.itemsize), 128) // multiple * multiple
+        chunks = features.to(dtype).split(rows), labels[:, None].split(rows)
+        for chunk, label in zip(*chunks, strict=True):
+            # In bfloat16 a logit is rounded more coarsely than its probability, so that may be too.
+            probabilities = F.linear(chunk, factor, bias).softmax(dim=1)
             of_labels.append(probabilities.gather(1, label))
             logits_grad = probabilities.scatter_(1, label, of_labels[-1] - peak)
-            if logits.dtype != logits_grad.dtype:  # Autocast would do so for each product.
-                logits_grad = logits.copy_(logits_grad)
-            if features_grad is not None:
-                features_grad[start : start + rows] = logits_grad @ factor
-            if projection_grad is not None and is_autocasting(chunk.device):
-                projection_grad += logits_grad.T @ chunk  # Autocast does not reach `addmm_`.
+            if for_features:
+                features_grads.append(logits_grad @ factor)
+            if projection_grad is not None and dtype != projection.dtype:
+                projection_grad += logits_grad.T @ chunk
             elif projection_grad is not None:
                 projection_grad.addmm_(logits_grad.T, chunk)
 
         # The floor's part is linear in the logits, so it needs no pass over them.
         mean_row = projection.mean(dim=0)
         margin = (features * (projection[labels] - mean_row)).sum(dim=1)
-        if features_grad is not None:
-            features_grad = features_grad[:tokens].sub_(floor * pieces * mean_row)
+        features_grad = None
+        if for_features:
+            features_grad = torch.sub(
+                concatenate(features_grads)[:tokens], mean_row, alpha=floor * pieces
+            )
         if projection_grad is not None:
-            projection_grad -= floor * features.sum(dim=0, dtype=projection.dtype)
+            projection_grad = projection_grad[:pieces].sub_(features.sum(dim=0), alpha=floor)
         ctx.save_for_backward(features_grad, projection_grad)
-        nll = -concatenate(of_labels).flatten().clamp_min(torch.finfo(margin.dtype).tiny).log()
+        chances = concatenate(of_labels).flatten().to(margin.dtype)
         # Only in a diverged model does a probability round to 0. Its loss is still at least this.
-        nll = torch.maximum(nll, -margin)
-        by_token = torch.stack([nll + floor * pieces * margin, nll])[:, :tokens]
+        nll = -torch.minimum(chances.clamp_min(torch.finfo(margin.dtype).tiny).log(), margin)
+        by_token = torch.stack([nll.add(margin, alpha=floor * pieces), nll], dim=1)[:tokens]
         ctx.mark_non_differentiable(by_token)
-        return by_token[0].sum(), by_token
+        return by_token.sum(dim=0)[0], by_token
 
     @staticmethod
     def backward(ctx: Any, scale: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
         features, projection = (None if x is None else x * scale for x in ctx.saved_tensors)
-        return features, None, projection, None
+        return features, None, projection, None, None, None
+
+
+def _aligned(projection: Tensor) -> tuple[Tensor, Tensor | None]:
+    """With the rows that a GPU wants, and a bias that leaves those no probability."""
+    if not is_accelerator(projection.device) or not (spare := -len(projection) % _ALIGNED):
+        return projection, None
+    bias = F.pad(projection.new_zeros(len(projection)), (0, spare), value=-math.inf)
+    return F.pad(projection, (0, 0, 0, spare)), bias
 
 
 def _distillation_loss(prediction: Prediction) -> Tensor:
@@ -155,7 +186,7 @@ def _distillation_loss(prediction: Prediction) -> Tensor:
 
     The teacher has the same target language, and so the same output projection.
     """
-    batch, model, _, features = prediction
+    batch, model, _, features, _ = prediction
     assert batch.teacher_features is not None
     real, projection = batch.target != PAD, model.output_projection
     taught = F.linear(batch.teacher_features[real], projection).detach()

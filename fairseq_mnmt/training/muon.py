@@ -90,22 +90,25 @@ class Muon(torch.optim.Optimizer):
             torch._foreach_mul_(decayed, 1 - group["lr"] * group["weight_decay"])
         by_shape: dict[tuple[int, ...], list[Tensor]] = {}
         for parameter in filter(is_hidden_matrix, parameters):
-            by_shape.setdefault(tuple(sorted(parameter.shape)), []).append(parameter)
+            by_shape.setdefault(parameter.shape, []).append(parameter)
         for matrices in by_shape.values():
             self._muon(matrices, group)
         self._adam([p for p in parameters if not is_hidden_matrix(p)], group)
 
     def _muon(self, parameters: list[Any], group: dict[str, Any]) -> None:
-        """Step matrices that have one shape, up to transposition, as one batch."""
+        """Step matrices that have one shape as one batch."""
         grads = [parameter.grad for parameter in parameters]
         averages = self._state(parameters, "average", torch.zeros_like)
         torch._foreach_lerp_(averages, grads, 1 - group["momentum"])
         nesterov = torch._foreach_lerp(grads, averages, group["momentum"])
-        matrices = torch.stack([_wide(matrix) for matrix in nesterov])
+        is_tall = nesterov[0].size(0) > nesterov[0].size(1)
+        matrices = torch.stack(nesterov).mT if is_tall else torch.stack(nesterov)
         in_bfloat16 = not matrices.is_cpu and has_bfloat16(matrices.device)
         steps = (orthogonalise_in_bfloat16 if in_bfloat16 else orthogonalise)(matrices)
         size = group["lr"] * _ADAM_STEP_SIZE * steps.size(2) ** 0.5
-        torch._foreach_add_([_wide(p) for p in parameters], steps.unbind(), alpha=-size)
+        # Only with like strides do all take one kernel.
+        steps = (steps.mT if is_tall else steps).contiguous()
+        torch._foreach_add_(parameters, steps.unbind(), alpha=-size)
 
     def _adam(self, parameters: list[Any], group: dict[str, Any]) -> None:
         adam(
@@ -132,7 +135,3 @@ class Muon(torch.optim.Optimizer):
             if name not in self.state[parameter]:
                 self.state[parameter][name] = first(parameter)
         return [self.state[parameter][name] for parameter in parameters]
-
-
-def _wide(matrix: Tensor) -> Tensor:
-    return matrix.T if matrix.size(0) > matrix.size(1) else matrix

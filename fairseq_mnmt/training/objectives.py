@@ -16,7 +16,7 @@ from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.flags import check_limits, spell
 from fairseq_mnmt.models.network import Network
 from fairseq_mnmt.plugins import register
-from fairseq_mnmt.training.batch import Batch, Prediction
+from fairseq_mnmt.training.batch import Batch, Pass, Prediction
 from fairseq_mnmt.training.workers import Workers
 
 __all__ = ["Lesson", "Objective", "Supplement"]  # what a plugin needs
@@ -154,17 +154,19 @@ class Objectives:
     def synthesise(self, batch: Batch, network: Network) -> Batch:
         if not (objective := self.of(batch.lesson)):
             return batch
+        sent = batch.to(network.device)
         with torch.no_grad():
-            made = objective.synthesise(batch, network)
+            made = objective.synthesise(sent, network)
         # Some releases of torch would train on those casts of the weights, and get no gradient.
         torch.clear_autocast_cache()
-        return batch if made is batch else made.recounted()
+        return batch if made is sent else made.recounted()
 
-    def losses(
-        self, network: Network, predictions: Sequence[Prediction], reported: ReportedValues
-    ) -> list[Tensor]:
-        reporters = {name: partial(reported.add, name) for name in self.by_name}
-        found = [x.loss(network, predictions, reporters[name]) for name, x in self.by_name.items()]
+    def losses(self, network: Network, done: Pass, reported: ReportedValues) -> list[Tensor]:
+        found = [
+            objective.loss(network, done.predictions, partial(reported.add, name))
+            for name, objective in self.by_name.items()
+            if type(objective).loss is not Objective.loss
+        ]
         return [loss for loss in found if loss is not None]
 
     def of(self, lesson: Lesson | None) -> Objective | None:

@@ -19,7 +19,7 @@ from fairseq_mnmt.flags import flag, spell
 from fairseq_mnmt.languages import Direction
 from fairseq_mnmt.models.backbones.base import Memory
 from fairseq_mnmt.models.network import Network
-from fairseq_mnmt.models.plain import encode_together
+from fairseq_mnmt.models.plain import encode_together, memories
 from fairseq_mnmt.training.batch import Batch, Prediction, trimmed
 from fairseq_mnmt.training.objectives import Objective, Reporter
 
@@ -39,11 +39,11 @@ class EncoderAlignment(Objective, name="alignment"):
         pairs = [x for x in predictions if x.batch.direction.source != x.batch.direction.target]
         if not pairs:
             return None
-        batches = [each.batch for each in pairs]
+        batches = [each.given for each in pairs]
         # The same target language, so that only the language of the input differs.
         directions = [Direction(b.direction.target, b.direction.target) for b in batches]
         models = network.plains(directions, [batch.random for batch in batches])
-        twins = encode_together(models, [batch.target for batch in batches])
+        twins = memories(encode_together(models, [batch.target for batch in batches]))
         terms = []
         for each, twin in zip(pairs, twins, strict=True):
             loss = _contrastive_loss(each.memory, twin)

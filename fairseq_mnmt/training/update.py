@@ -3,7 +3,6 @@
 import logging
 from collections import ChainMap
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -28,6 +27,7 @@ _CPU_TOKENS = 2048
 # again for norms, attention and dropout.
 _BYTES_PER_OUTPUT = 8
 _SHARE_OF_GPU = 0.25
+_GPU_TOKENS = 60_000  # Its attention takes no more than 65,535 sentences.
 
 
 class BatchTally(NamedTuple):
@@ -87,7 +87,7 @@ class Updater:
         try:
             for parameter in self._parameters:
                 parameter.grad = None
-            passes = cut_into_passes([self._on_device(b) for b in batches], self.pass_tokens)
+            passes = self._passes(list(map(self._made, batches)))
             counts, losses = self._backpropagate(passes, reported)
         except torch.OutOfMemoryError:
             self._shorten(passes)
@@ -111,10 +111,16 @@ class Updater:
             # Every worker gets them all, so that one checkpoint holds what any of them needs.
             feed.translations = dict(ChainMap(*self._workers.gather(made)))
 
-    def _on_device(self, batch: Batch) -> Batch:
-        batch = batch.to(self._network.device)
+    def _made(self, batch: Batch) -> Batch:
         with hardware.autocast(self._precision, self._network.device):
             return self._loss.objectives.synthesise(batch, self._network)
+
+    def _passes(self, batches: Sequence[Batch]) -> list[list[Batch]]:
+        """On a GPU, each may get the rows of the largest, and a copy of the private weights."""
+        least = max(self._network.options.width, *(batch.size for batch in batches))
+        return cut_into_passes(
+            batches, self.pass_tokens, least * (self._network.device.type == "cuda")
+        )
 
     def _backpropagate(
         self, passes: Sequence[Sequence[Batch]], reported: ReportedValues
@@ -123,13 +129,18 @@ class Updater:
         counts = [count for theirs in self._workers.gather(own) for count in theirs]
         tokens, losses = sum(tokens for _, _, tokens in counts), []
         for batches in passes:
+            if self._network.compiler:  # CUDA graphs may now reuse the last pass's memory.
+                torch.compiler.cudagraph_mark_step_begin()
             with hardware.autocast(self._precision, self._network.device):
                 total, figures = self._loss(self._network, batches, reported)
             losses.append(figures)
-            shares = batches is passes[-1] and self._workers.count > 1
-            with GradientSum(self._workers, self._parameters, total) if shares else nullcontext():
-                if total.requires_grad:  # With --train-only, a direction may use nothing trained.
-                    (total / tokens).backward()
+            if batches is passes[-1] and self._workers.count > 1:
+                dtype = hardware.sent_as(self._precision, self._network.device)
+                with GradientSum(self._workers, self._parameters, total, dtype):
+                    if total.requires_grad:
+                        (total / tokens).backward()
+            elif total.requires_grad:  # With --train-only, a direction may use nothing trained.
+                _accumulate(total / tokens, self._parameters)
         return counts, self._workers.gather_on_device(torch.cat(losses))
 
     def _shorten(self, passes: Sequence[Sequence[Batch]]) -> None:
@@ -160,21 +171,39 @@ class Updater:
         return norm
 
 
+def _accumulate(loss: Tensor, parameters: Sequence[Tensor]) -> None:
+    """`loss.backward()`, which would take an operation for each parameter of each language."""
+    grads = torch.autograd.grad(loss, parameters, allow_unused=True)
+    found = [(p, grad) for p, grad in zip(parameters, grads, strict=True) if grad is not None]
+    # The terms of a sum get the very same tensor, or views of it. Each needs its own.
+    taken = {id(grad._base) for _, grad in found}
+    sums, terms = [], []
+    for parameter, grad in found:
+        if parameter.grad is None:
+            parameter.grad = (grad.clone() if id(grad) in taken else grad).contiguous()
+            taken.add(id(grad))
+        else:
+            sums.append(parameter.grad)
+            terms.append(grad)
+    if sums:
+        torch._foreach_add_(sums, terms)
+
+
 def _default_pass_tokens(network: Network) -> int:
     """It goes by all of a GPU's memory and not by what is free, so that runs repeat."""
     if network.device.type != "cuda":
         return _CPU_TOKENS
     outputs = sum(slot.shape[0] for slot in network.scheme.slots if len(slot.shape) == 2)
     memory = torch.cuda.get_device_properties(network.device).total_memory
-    return int(_SHARE_OF_GPU * memory / (_BYTES_PER_OUTPUT * outputs))
+    return min(int(_SHARE_OF_GPU * memory / (_BYTES_PER_OUTPUT * outputs)), _GPU_TOKENS)
 
 
-def cut_into_passes(batches: Sequence[Batch], tokens: int) -> list[list[Batch]]:
-    """Each pass has at most this many tokens, or else a single mini-batch."""
+def cut_into_passes(batches: Sequence[Batch], tokens: int, least: int = 0) -> list[list[Batch]]:
+    """Each pass has at most this many tokens, or else one mini-batch, which counts as `least`."""
     passes: list[list[Batch]] = []
     # Weights that are not shared go by the target language, or else by the source.
     for batch in sorted(batches, key=lambda batch: batch.direction.reverse):
-        if not passes or sum(other.size for other in passes[-1]) + batch.size > tokens:
+        if not passes or sum(max(x.size, least) for x in [*passes[-1], batch]) > tokens:
             passes.append([])
         passes[-1].append(batch)
     return passes

@@ -56,13 +56,15 @@ class GradientSum:
     goes on. A parameter that no worker has used keeps `grad = None`, and costs no traffic.
     """
 
-    def __init__(self, workers: Workers, parameters: Sequence[Tensor], loss: Tensor) -> None:
-        self._group = workers.device_group
+    def __init__(
+        self, workers: Workers, parameters: Sequence[Tensor], loss: Tensor, dtype: torch.dtype
+    ) -> None:
+        self._group, self._dtype = workers.device_group, dtype
         self._awaited = _leaves(loss)
         own = bytes(p.grad is not None or p in self._awaited for p in parameters)
         used = compress(parameters, map(any, zip(*workers.gather(own), strict=True)))
         self._buckets = deque(_buckets(list(used), workers.bucket_bytes))
-        self._sent: list[Any] = []
+        self._sent: list[tuple[Any, Tensor, Tensor]] = []
 
     def __enter__(self) -> None:
         self._hooks = [p.register_post_accumulate_grad_hook(self._arrive) for p in self._awaited]
@@ -74,8 +76,10 @@ class GradientSum:
         if error is None:
             self._awaited.clear()
             self._send_complete()
-            for sending in self._sent:
+            for sending, sent, flat in self._sent:
                 sending.wait()  # On a GPU, only its stream waits.
+                if sent is not flat:
+                    flat.copy_(sent)
 
     def _arrive(self, parameter: Tensor) -> None:
         self._awaited.discard(parameter)
@@ -89,7 +93,9 @@ class GradientSum:
             parts = flat.split([p.numel() for p in bucket])
             for parameter, part in zip(bucket, parts, strict=True):
                 parameter.grad = part.view_as(parameter)
-            self._sent.append(distributed.all_reduce(flat, group=self._group, async_op=True))
+            sent = flat.to(self._dtype)
+            sending = distributed.all_reduce(sent, group=self._group, async_op=True)
+            self._sent.append((sending, sent, flat))
 
 
 def _leaves(loss: Tensor) -> set[Tensor]:

@@ -54,12 +54,14 @@ class Timings:
     def of_training(self, archs: list[str]) -> list[tuple[str, Callable[[], Reading]]]:
         """The peer, and then the others from the most telling down."""
         first, *others = archs
+        compiled = partial(self.train_ours, first, f"{ADAM} --compile always")
         return [
             ("stock", partial(self.train_stock, MINI_BATCHES)),
             (first, partial(self.train_ours, first, ADAM, traces=True)),
             ("stock, in one mini-batch", partial(self.train_stock, 1)),
             (f"{first}, Muon and rotary", partial(self.train_ours, first, _MUON)),
             *((arch, partial(self.train_ours, arch, ADAM)) for arch in others),
+            *[(f"{first}, compiled", compiled)] * (self.device == "cuda"),
         ]
 
     def of_decoding(self) -> list[tuple[str, Callable[[], Reading]]]:

@@ -6,6 +6,7 @@ from statistics import median
 import torch
 from harness import Finished, Reading, compare, script, whole
 from learning import adam, race, rates
+from operations import operations
 from peers import peers
 from pretrained import nllb
 from serving import server
@@ -58,7 +59,7 @@ def training(shop: Workshop, repeats: int) -> None:
     contestants = {
         "stock": lambda: speed(shop.train_stock("small", f"{STOCK_SHARED} {common} {steps}"))
     }
-    for arch in ("mnmt_prepend", "mnmt_emb", "mnmt_attn"):
+    for arch in ("mnmt_prepend", "mnmt_emb", "mnmt_attn", "mnmt_cpg"):
         contestants[arch] = partial(ours, arch, steps)
         if has_bfloat16(torch.device("cpu")):
             contestants[f"{arch}, bfloat16"] = partial(ours, arch, steps, "bfloat16")
@@ -75,15 +76,6 @@ def training(shop: Workshop, repeats: int) -> None:
     compare("Training with a decoder for each language", "tokens/s", contestants, repeats)
 
 
-def generator(shop: Workshop, repeats: int) -> None:
-    """What generating the weights costs, at the Multi30k recipe's size and with its optimizer."""
-    contestants = {
-        arch: partial(_tiny_speed, shop, f"--arch {arch} --max-tokens 1024")
-        for arch in ("mnmt_prepend", "mnmt_cpg")
-    }
-    compare("Training with generated weights", "tokens/s", contestants, repeats)
-
-
 def mixing(shop: Workshop, repeats: int) -> None:
     """What it costs to make up an update of six small mini-batches, in place of one large one."""
     shapes = {
@@ -96,6 +88,18 @@ def mixing(shop: Workshop, repeats: int) -> None:
         for name, flags in shapes.items()
     }
     compare("Mini-batches in an update", "tokens/s", contestants, repeats)
+
+
+def workers(shop: Workshop, repeats: int) -> None:
+    """The same updates, of four mini-batches, on the same cores."""
+    contestants = {
+        name: partial(_tiny_speed, shop, f"--arch mnmt_prepend --max-tokens 420 {flags}")
+        for name, flags in {
+            "one worker": "--update-freq 4",
+            "two workers": "--update-freq 2 --distributed-world-size 2",
+        }.items()
+    }
+    compare("Workers", "tokens/s", contestants, repeats)
 
 
 def idle(shop: Workshop, repeats: int) -> None:
@@ -128,7 +132,7 @@ def scale(shop: Workshop, repeats: int) -> None:
     print(f"\n### Scale\n\n{table}", flush=True)
 
 
-_OF_TRAINING = (training, generator, mixing, idle, race, rates, adam)
+_OF_TRAINING = (training, operations, mixing, workers, idle, race, rates, adam)
 _OF_TRANSLATING = (decoding, matrix, first_line, server, peers)
 PARTS = {part.__name__: part for part in (prepare, *_OF_TRAINING, *_OF_TRANSLATING, nllb, scale)}
 

@@ -27,11 +27,10 @@ def first_updates(
 ) -> Iterator[tuple[float, dict[str, torch.Tensor]]]:
     """Each one's loss and gradients, for a seeded model whose weights stay as they are."""
     torch.manual_seed(1)
-    # Each device draws its dropout otherwise.
-    options = {"model_size": "tiny", "rotary": True, "dropout": 0.0}
+    options = {"model_size": "tiny", "rotary": True, "dropout": 0.1}
     network = Network(arch, options, store.vocabulary, store.languages).to(device)
     stream = BatchStream(Mixture(store, MixtureOptions(), 0), BatchLimits(_TOKENS, None), seed=1)
-    feed = Feed(stream, _MINI_BATCHES, Objectives().prepare, network.device)
+    feed = Feed(stream, _MINI_BATCHES, Objectives().prepare)
     updater = Updater(network, Loss(0.1), precision)
     for _ in range(_UPDATES):
         tallies = updater.update(next(feed), step=lambda: None).read().tallies

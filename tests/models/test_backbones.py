@@ -1,4 +1,5 @@
 import networks
+import numpy as np
 import pytest
 import torch
 
@@ -6,8 +7,8 @@ from fairseq_mnmt.data.vocabulary import EOS, PAD
 from fairseq_mnmt.decoding.greedy import greedy
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.languages import Direction
-from fairseq_mnmt.models.backbones import pack as module
-from fairseq_mnmt.models.backbones.pack import dropout
+from fairseq_mnmt.models.backbones.dropout import Dropout
+from fairseq_mnmt.models.backbones.layout import Layout
 from fairseq_mnmt.training.hardware import autocast
 
 DE_FR = Direction("de", "fr")
@@ -75,14 +76,17 @@ def test_rotary_positions_need_heads_that_can_turn(options, message):
         networks.network("mnmt_dec", rotary=True, **options)
 
 
-@pytest.mark.parametrize("make_mask", [module._host_mask, module._device_mask])
-def test_dropout_has_its_rate_keeps_the_mean_and_follows_each_seed(make_mask, monkeypatch):
-    monkeypatch.setattr(module, "_host_mask", make_mask)
-    ones, (one, same, other) = torch.ones(333, 301), [torch.Generator() for _ in range(3)]
-    first, second = (dropout(ones, 0.3, [one], [333]) for _ in range(2))
-    beside = dropout(torch.ones(340, 301), 0.3, [other, same], [7, 333], residual=torch.ones(1))
-    assert torch.equal(beside[7:], first + 1)
-    assert not torch.equal(first, second)
+def test_dropout_has_its_rate_keeps_the_mean_and_follows_each_seed():
+    def dropped(counts, randoms, site=0):
+        layout = Layout.tight([np.ones((count, 1), bool) for count in counts], torch.device("cpu"))
+        dropout = Dropout.of(layout, randoms, [0.3], torch.float32)
+        return dropout(torch.ones(sum(counts), 301), 0.3, site)
+
+    one, same, again, other = (torch.Generator() for _ in range(4))
+    first = dropped([333], [one])
+    assert torch.equal(dropped([7, 333], [other, same])[7:], first)
+    for unrelated in (dropped([333], [one]), dropped([333], [again], site=1), first.roll(1, 0)):
+        assert float((first + unrelated == 0).float().mean()) == pytest.approx(0.09, abs=0.005)
     assert float((first == 0).float().mean()) == pytest.approx(0.3, abs=0.005)
     assert float(first.mean()) == pytest.approx(1, abs=0.01)
 

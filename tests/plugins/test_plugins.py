@@ -142,8 +142,8 @@ def test_a_faulty_plugin_gets_one_line(code, message, demo_data, tmp_path):
 
 def test_a_scheme_with_its_own_backbone_keeps_it_in_decoding(tmp_path, monkeypatch, capsys):
     class Mirrored(Transformer):
-        def encode(self, sources, paddings):
-            return [-states for states in super().encode(sources, paddings)]
+        def encode(self, source):
+            return -super().encode(source)
 
     class Mirror(Scheme):
         @classmethod

@@ -73,7 +73,7 @@ def test_fairseqs_trainer_finds_the_gradient_of_the_fast_path(arch, demo_data):
     task, network = trainer.task, trainer.model.network
     samples = trainer.get_train_iterator(epoch=1).next_epoch_itr()
     stream = BatchStream(task.mixture, BatchLimits(TOKENS, None), seed=1)
-    feed = Feed(stream, UPDATE_FREQ, task.objectives.prepare, network.device)
+    feed = Feed(stream, UPDATE_FREQ, task.objectives.prepare)
     first = deepcopy(network.state_dict())
     for _ in range(UPDATES):
         updater = Updater(network, Loss(0.1, task.objectives))

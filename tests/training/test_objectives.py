@@ -40,7 +40,7 @@ def forget_new_objectives():
 def update(store, pass_tokens=None, **flags):
     network, objectives = networks.network("mnmt_attn", dropout=0.0), Objectives(flags, 10)
     stream = BatchStream(mixture_of(store, 10, **flags), BatchLimits(60, None), 1)
-    batches = next(Feed(stream, 6, objectives.prepare, network.device))
+    batches = next(Feed(stream, 6, objectives.prepare))
     updater = Updater(network, Loss(0.1, objectives), pass_tokens=pass_tokens)
     return network, batches, updater.update(batches, list).read()
 

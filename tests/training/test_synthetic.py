@@ -33,7 +33,7 @@ def figures_and_searches(store, pool, pass_tokens, monkeypatch):
     flags, network, searched = BOTH | {"synthetic_pool": pool}, networks.network("mnmt_attn"), []
     stream = BatchStream(mixture_of(store, UPDATES, **flags), BatchLimits(60, None), 1)
     objectives, greedy = Objectives(flags, UPDATES), teachers.greedy
-    feed = Feed(stream, 4, objectives.prepare, network.device)
+    feed = Feed(stream, 4, objectives.prepare)
     updater, tallies = Updater(network, Loss(0.1, objectives), pass_tokens=pass_tokens), []
     with monkeypatch.context() as patch, torch.no_grad():
         patch.setattr(teachers, "greedy", lambda *x: searched.append(x[1].numel()) or greedy(*x))
@@ -54,7 +54,7 @@ def test_a_pool_gives_the_same_pairs_in_fewer_searches(store, pass_tokens, monke
 def test_a_pool_is_not_used_for_other_lines(store):
     def feed(tokens):
         stream = BatchStream(mixture_of(store, UPDATES, **flags), BatchLimits(tokens, None), 1)
-        return Feed(stream, 4, objectives.prepare, network.device)
+        return Feed(stream, 4, objectives.prepare)
 
     flags, network = BOTH | {"synthetic_pool": 4}, networks.network("mnmt_emb")
     objectives = Objectives(flags, UPDATES)

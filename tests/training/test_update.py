@@ -1,32 +1,34 @@
 """An update's mini-batches run together, and give what they would give one by one."""
 
-from collections import Counter
 from copy import deepcopy
 
 import networks
 import pytest
 import torch
-from mixtures import mixture_of
 from stores import random_store
-from torch.utils._python_dispatch import TorchDispatchMode
+from updating import (
+    ALONE,
+    EVERY_LOSS,
+    REMEDIES,
+    TOGETHER,
+    Operations,
+    feed,
+    gradients,
+    restricted,
+    to_meta,
+)
 
-from fairseq_mnmt.data.stream import BatchLimits, BatchStream
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.languages import Direction
 from fairseq_mnmt.models.backbones import attention, lstm, transformer
 from fairseq_mnmt.training import loss as loss_module
 from fairseq_mnmt.training import muon
-from fairseq_mnmt.training.batch import Batch, Feed
+from fairseq_mnmt.training.batch import Batch
 from fairseq_mnmt.training.loss import Loss
-from fairseq_mnmt.training.objectives import Objectives
-from fairseq_mnmt.training.remedies import allow_seen_outputs
 from fairseq_mnmt.training.update import Updater, cut_into_passes
 
 pytestmark = pytest.mark.slow
 
-ALONE, TOGETHER = 1, 10**6  # tokens in a pass
-REMEDIES = {"autoencode": 0.2, "back_translate": 0.2, "forward_translate": 0.2}
-EVERY_LOSS = Loss(0.1, Objectives(REMEDIES | {"align_encoder": 0.3}, 10))
 every_arch = pytest.mark.parametrize("arch", networks.ARCHS)
 every_backbone = pytest.mark.parametrize("backbone", networks.BACKBONES)
 
@@ -34,39 +36,6 @@ every_backbone = pytest.mark.parametrize("backbone", networks.BACKBONES)
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
     return random_store(tmp_path_factory.mktemp("data"), {"en-de": 60, "en-fr": 60})
-
-
-def feed(store, count=8, **options):
-    flags = options | {"synthetic_start": 0, "autoencode_noise": 0.2 * ("autoencode" in options)}
-    stream = BatchStream(mixture_of(store, 10, **flags), BatchLimits(60, None), 1)
-    return Feed(stream, count, Objectives(flags, 10).prepare, torch.device("cpu"))
-
-
-def restricted(store, arch, **options):
-    network = networks.network(arch, restrict_output=True, **options)
-    allow_seen_outputs(network, mixture_of(store, 0), network.languages)
-    return network
-
-
-def gradients(network, batches, pass_tokens, loss=EVERY_LOSS, **options):
-    outcome = Updater(network, loss, pass_tokens=pass_tokens, **options).update(batches, list)
-    return {name: p.grad for name, p in network.named_parameters()}, outcome.read()
-
-
-class Operations(TorchDispatchMode):
-    """Counts what torch runs, and the arithmetic in its products with weights."""
-
-    def __init__(self):
-        super().__init__()
-        self.counts, self.multiplications = Counter(), 0
-
-    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        name = function.overloadpacket.__name__
-        if name in ("mm", "addmm", "addmm_"):
-            name = "product"
-            self.multiplications += args[-2].numel() * args[-1].size(1)
-        self.counts[name] += 1
-        return function(*args, **(kwargs or {}))
 
 
 @pytest.mark.parametrize(
@@ -112,7 +81,9 @@ def test_the_gradient_is_that_of_the_mean_loss_of_the_plain_models(arch, store):
 
 
 @pytest.mark.parametrize("arch", ["mnmt_prepend", "mnmt_attn"])
-def test_the_attention_of_a_gpu_gives_what_that_of_a_cpu_gives(arch, store, monkeypatch):
+def test_the_attention_for_long_sentences_gives_what_that_for_short_ones_gives(
+    arch, store, monkeypatch
+):
     network = networks.network(arch)
     with Operations() as on_cpu:
         expected, _ = gradients(network, next(feed(store)), TOGETHER)
@@ -175,16 +146,10 @@ def test_eight_mini_batches_share_their_products_and_gain_no_padding(arch, most,
 @every_arch
 @every_backbone
 def test_an_update_reads_nothing_from_the_device(arch, backbone, store, monkeypatch):
-    """Tensors on the meta device have shapes but no values, and take the paths of a GPU."""
     monkeypatch.setattr(muon, "has_bfloat16", lambda _: backbone == "transformer")
     options = {"attention_dropout": 0.1, "rotary": arch == "mnmt_attn"}
     options = options if backbone == "transformer" else {}
-    network = restricted(store, arch, backbone=backbone, **options)
-    for language in network.languages:  # These are read once in a run.
-        network.output_ids(language)
-    hidden = [parameter.is_hidden_matrix for parameter in network.parameters()]
-    for parameter, is_hidden in zip(network.to("meta").parameters(), hidden, strict=True):
-        parameter.is_hidden_matrix = is_hidden  # Unlike a GPU, this device gets new parameters.
+    network = to_meta(restricted(store, arch, backbone=backbone, **options))
     optimizer = muon.Muon(network.parameters(), 0.01, 0.9, (0.9, 0.98), 0.1)
     batches = [  # Short ones, since this device takes an LSTM's steps in Python.
         Batch.of(b.direction, b.source[:, :length], b.target[:, :2], random=b.random)
@@ -207,6 +172,10 @@ def test_a_pass_stays_within_its_tokens(tokens, store):
     sizes = [sum(batch.size for batch in each) for each in passes]
     assert all(size <= tokens or len(each) == 1 for size, each in zip(sizes, passes, strict=True))
     assert all(size + each[0].size > tokens for size, each in zip(sizes, passes[1:], strict=False))
+
+
+def test_a_mini_batch_can_count_for_more_than_its_size(store):
+    assert list(map(len, cut_into_passes(next(feed(store)), 300, least=100))) == [3, 3, 2]
 
 
 def test_without_memory_for_a_pass_it_goes_on_with_shorter_ones(store, caplog):

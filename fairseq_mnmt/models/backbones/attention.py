@@ -1,26 +1,26 @@
-"""Multi-head attention, and the positions by which it learns of order."""
+"""Multi-head attention within each sentence of a `Layout`, or over its source.
 
-import math
-from collections.abc import Sequence
+Each kind is made once for a pass, and then called for every block. It takes the rows of queries,
+keys and values, as one (rows, 3 * width) matrix or with the queries apart.
+"""
+
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from fairseq_mnmt.models.backbones.pack import Pack, seed_device
+from fairseq_mnmt.models.backbones.layout import FILLER, Layout, concatenate
 from fairseq_mnmt.models.precision import is_autocasting, without_autocast
 
-Shapes = Sequence[tuple[int, int]]  # each mini-batch's (sentences, length)
+LONGEST = 128  # keys; beyond that a CPU's fused kernel is quicker
 
-LONGEST = 128  # keys; beyond that the fused kernel is quicker
-
-# Checkpoints depend on this. The usual 10,000 would leave most pairs all but still over a sentence.
-ROTARY_BASE = 100
-_FIRST_POSITION = 2  # fairseq counts positions from the padding id plus one.
-_BLOCK = 256  # Tables are made for a multiple of this length, so that few are cached.
+# Gives the masks of attention dropout, (*rows.shape, width), for the queries of these rows.
+Masks = Callable[[Tensor, int], Tensor]
 
 
 def for_attention(x: Tensor) -> Tensor:
@@ -34,161 +34,196 @@ def split_heads(x: Tensor, count: int, heads: int) -> tuple[Tensor, ...]:
     return (x.contiguous() if x.device.type == "cpu" else x).unbind()
 
 
-def attend(
-    queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, rate: float = 0.0
-) -> Tensor:
-    """Mix values, and join the heads into (batch, queries, width).
+def attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:
+    """(batch, heads, queries, head width) mixed values.
 
     `mask` is added to the scores. Without one, several queries see no key after their own.
     """
     is_causal = mask is None and queries.size(2) > 1
     mask = None if mask is None else mask.to(queries.dtype)
     with without_autocast(queries.device) if queries.is_cpu else nullcontext():
-        mixed = F.scaled_dot_product_attention(queries, keys, values, mask, rate, is_causal)
-    return mixed.transpose(1, 2).flatten(2)
+        return F.scaled_dot_product_attention(queries, keys, values, mask, is_causal=is_causal)
 
 
-def attend_together(
-    inputs: Sequence[tuple[Pack, Tensor]], heads: int, masks: Sequence[Tensor | None], rate: float
-) -> Tensor:
-    """`attend` for each member. `inputs` hold the rows of queries, keys and values, in turn."""
-    (pack, first), (key_pack, _) = inputs[0], inputs[-1]
-    rate = rate if pack.randoms[0] else 0.0
-    is_short = max(length for _, length in key_pack.shapes) <= LONGEST
-    if first.is_cpu and first.requires_grad and is_short and not rate:
-        added = [
-            _causal_mask(length) if mask is None else mask
-            for mask, (_, length) in zip(pack.in_order(masks), pack.shapes, strict=True)
+def mean_weights(queries: Tensor, keys: Tensor, mask: Tensor) -> Tensor:
+    """The (batch, queries, keys) weights that `attend` would use, as a mean over the heads."""
+    scores = queries.float() @ keys.float().mT * keys.size(3) ** -0.5
+    return (scores + mask).softmax(dim=3).mean(dim=1)
+
+
+class Unpadded(NamedTuple):
+    """One kernel of a GPU for all sentences, told where each starts. It takes a fixed layout."""
+
+    query_starts: Tensor
+    key_starts: Tensor
+    longest: int
+    heads: int
+    is_causal: bool
+
+    @classmethod
+    def of(cls, queries: Layout, keys: Layout, heads: int, is_causal: bool) -> Self:
+        """The kernel leaves rubbish in rows that no sentence has, so spare ones pass for some."""
+        parts = [np.zeros((1, 2), int)]
+        for place, spare in enumerate(zip(queries.spare, keys.spare, strict=True)):
+            parts.append(np.stack([queries.lengths[place], keys.lengths[place]], axis=1))
+            if count := min(*spare, -(-max(spare) // FILLER)):
+                parts.append(np.diff(np.outer(np.arange(count + 1), spare) // count, axis=0))
+        lengths = np.concatenate(parts)
+        # Empty sentences cost nothing, and leave few shapes.
+        lengths = np.pad(lengths, [(0, _power_of_two(len(lengths)) - len(lengths)), (0, 0)])
+        starts = (queries.send(side.cumsum(dtype=np.int32)) for side in lengths.T)
+        longest = max(_power_of_two(lengths.max()), LONGEST)
+        return cls(next(starts), next(starts), longest, heads, is_causal)
+
+    def __call__(self, *inputs: Tensor, masks: Masks | None = None) -> Tensor:
+        width = sum(x.size(-1) for x in inputs) // 3
+        shape = self.heads, width // self.heads
+        roles: list[Tensor] = []
+        for x in inputs:
+            count = x.size(-1) // width
+            roles += (
+                x.view(1, -1, count, *shape).unbind(2) if count > 1 else [x.view(1, -1, *shape)]
+            )
+        return self._kernel(*roles).view(*inputs[0].shape[:-1], width)
+
+    def _kernel(self, *roles: Tensor) -> Tensor:
+        """What torch's nested tensors call. Unlike flash attention, it also takes float32."""
+        sentences = self.query_starts, self.key_starts, self.longest, self.longest
+        return torch.ops.aten._efficient_attention_forward(
+            *roles, None, *sentences, 0.0, int(self.is_causal), True
+        )[0]
+
+
+def _power_of_two(least: int) -> int:
+    return 2 ** int(least - 1).bit_length()
+
+
+class Rectangles:
+    """Each mini-batch in its padded shape, and so by a few batched products."""
+
+    def __init__(self, queries: "Grid", keys: "Grid", is_causal: bool) -> None:
+        self.grids, self._is_causal = (queries, keys), is_causal
+        self.added = [
+            _causal_mask(real.shape[1], keys.layout.device)
+            if is_causal
+            else keys.layout.send(
+                np.where(real, 0, -np.inf).astype("f").repeat(keys.heads, 0)[:, None]
+            )
+            for real in keys.layout.real
         ]
-        shapes = [own.shapes for own, _ in inputs]
-        with without_autocast(first.device):
-            return ShortAttention.apply(heads, added, shapes, *(x.contiguous() for _, x in inputs))
 
-    width, mixed = sum(x.size(1) for _, x in inputs) // 3, []
-    split = [own.split(x) for own, x in inputs]
-    for mask, random, *parts in zip(masks, pack.randoms, *split, strict=True):
-        queries, keys, values = (
-            y for x in parts for y in split_heads(x, x.size(2) // width, heads)
-        )
-        if rate:
-            seed_device(random, first.device)
-        mixed.append(attend(queries, keys, values, mask, rate))
-    return pack.join(mixed)
+    def __call__(self, *inputs: Tensor, masks: Masks | None = None) -> Tensor:
+        queries, keys = self.grids
+        size = sum(x.size(1) for x in inputs) // (3 * queries.heads)
+        is_short = keys.layout.longest <= LONGEST
+        if inputs[0].is_cpu and inputs[0].requires_grad and is_short and not masks:
+            with without_autocast(inputs[0].device):
+                return _Short.apply(self, size, *inputs)
+        mixed = []
+        for place, (q, k, v) in enumerate(self.by_mini_batch(self.spread(inputs, size))):
+            added = self.added[place]
+            if masks is None:
+                mixed += [
+                    attend(q[None], k[None], v[None], None if self._is_causal else added[None])
+                ]
+                continue
+            weights = torch.baddbmm(added.to(q.dtype), q, k.mT, alpha=size**-0.5).softmax(dim=2)
+            rows = queries.layout.send(queries.layout.places[place])
+            kept = masks(rows, queries.heads * k.size(1)).unflatten(2, (queries.heads, -1))
+            mixed += [(weights * kept.transpose(1, 2).flatten(0, 1)) @ v]
+        return queries.collect(concatenate([x.reshape(-1, size) for x in mixed])[None])
+
+    def spread(self, inputs: Sequence[Tensor], size: int) -> list[Tensor]:
+        return [grid.spread(x, size) for grid, x in zip(self.grids, inputs, strict=False)]
+
+    def by_mini_batch(self, spread: Sequence[Tensor]) -> list[tuple[Tensor, ...]]:
+        """Each one's queries, keys and values."""
+        sides = [grid.parts(cells) for grid, cells in zip(self.grids, spread, strict=False)]
+        return [sum(parts, ()) for parts in zip(*sides, strict=True)]
+
+
+class Grid:
+    """A cell for each mini-batch, sentence, head and position, in that order, padding included."""
+
+    def __init__(self, layout: Layout, heads: int) -> None:
+        self.layout, self.heads = layout, heads
+        self._shapes = [(len(real) * heads, real.shape[1]) for real in layout.real]
+        self._rows = np.concatenate([x.repeat(heads, axis=0).ravel() for x in layout.places])
+        self._heads = np.concatenate([(np.arange(n) % heads).repeat(m) for n, m in self._shapes])
+        self._is_real = np.concatenate([x.repeat(heads, axis=0).ravel() for x in layout.real])
+        self._maps: dict[int, tuple[Tensor, Tensor]] = {}
+
+    def spread(self, x: Tensor, size: int) -> Tensor:
+        """(rows, roles * heads * size) to (roles, cells, size). A CPU gets float32 at least."""
+        roles = x.size(1) // (self.heads * size)
+        cells = x.reshape(-1, size).index_select(0, self._map(roles)[0]).view(roles, -1, size)
+        return cells.to(torch.promote_types(x.dtype, torch.float32)) if x.is_cpu else cells
+
+    def collect(self, cells: Tensor) -> Tensor:
+        """The reverse of `spread`. Spare rows repeat the first cell."""
+        roles, _, size = cells.shape
+        rows = cells.view(-1, size).index_select(0, self._map(roles)[1])
+        return rows.view(-1, roles * self.heads * size)
+
+    def parts(self, cells: Tensor) -> list[tuple[Tensor, ...]]:
+        """For each mini-batch and role, a (sentences * heads, length, size) view."""
+        parts = cells.split_with_sizes([n * m for n, m in self._shapes], dim=1)
+        return [x.unflatten(1, s).unbind() for x, s in zip(parts, self._shapes, strict=True)]
+
+    def without_padding(self, cells: Tensor) -> Tensor:
+        return cells.index_fill_(1, self.layout.send(np.flatnonzero(~self._is_real)), 0)
+
+    def _map(self, roles: int) -> tuple[Tensor, Tensor]:
+        if roles not in self._maps:
+            first = self._rows * (roles * self.heads) + self._heads
+            taken = (first + self.heads * np.arange(roles)[:, None]).ravel()
+            real = np.flatnonzero(np.tile(self._is_real, roles))
+            back = np.zeros(sum(self.layout.sizes) * roles * self.heads, np.int64)
+            back[taken[real]] = real
+            self._maps[roles] = self.layout.send(taken), self.layout.send(back)
+        return self._maps[roles]
 
 
 @lru_cache(LONGEST)
-def _causal_mask(length: int) -> Tensor:
-    return torch.full((length, length), -torch.inf).triu_(1)
+def _causal_mask(length: int, device: torch.device) -> Tensor:
+    with torch.inference_mode(False):  # The cache serves training too.
+        return torch.full((length, length), -torch.inf, device=device).triu_(1)
 
 
-class ShortAttention(torch.autograd.Function):
-    """Attention over short sentences on a CPU, for all of a pack's mini-batches as one operation.
+class _Short(torch.autograd.Function):
+    """`Rectangles` for short sentences on a CPU, with its gradient written out.
 
     torch's fused kernel is tuned for long inputs, and autograd over batched products takes some
-    eighty calls a mini-batch. This takes a dozen, and writes each result where the pack wants it.
-    `inputs` hold queries, keys and values: as one (rows, 3 * width), or the queries apart.
+    eighty calls a mini-batch. This takes a dozen, and writes each result in its place.
     """
 
     @staticmethod
-    def forward(
-        ctx: Any, heads: int, masks: Sequence[Tensor], shapes: Sequence[Shapes], *inputs: Tensor
-    ) -> Tensor:
-        size = sum(x.size(1) for x in inputs) // (3 * heads)
-        output = _rows_like(inputs[0], (len(inputs[0]), heads * size), shapes[0])
-        targets = _by_head(output, shapes[0], heads, size)
-        sources = [_by_head(x, own, heads, size) for x, own in zip(inputs, shapes, strict=True)]
-        kept = []
-        for mask, target, *parts in zip(masks, targets, *sources, strict=True):
-            queries, keys, values = (x for part in parts for x in _gathered(part).flatten(1, 2))
-            scores = torch.bmm(queries, keys.mT)
-            by_sentence = scores.view(-1, heads, *scores.shape[1:])
-            torch.add(mask, by_sentence, alpha=size**-0.5, out=by_sentence)
-            weights = scores.softmax(dim=2)
-            target.copy_(torch.bmm(weights, values).view(target.shape))
-            kept += [queries, keys, values, weights]
+    def forward(ctx: Any, plan: Rectangles, size: int, *inputs: Tensor) -> Tensor:
+        queries, spread = plan.grids[0], plan.spread(inputs, size)
+        output, kept = torch.empty_like(spread[0][:1]), []
+        each = zip(plan.by_mini_batch(spread), plan.added, queries.parts(output), strict=True)
+        for (q, k, v), added, (mixed,) in each:
+            weights = torch.baddbmm(added.to(q.dtype), q, k.mT, alpha=size**-0.5).softmax(dim=2)
+            torch.bmm(weights, v, out=mixed)
+            kept += [q, k, v, weights]
         ctx.save_for_backward(*kept)
-        ctx.layout = heads, size, shapes, [x.shape for x in inputs]
-        return output
+        ctx.plan, ctx.size, ctx.shapes = plan, size, [x.shape for x in spread]
+        return queries.collect(output).to(inputs[0].dtype)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, output_grad: Tensor) -> tuple[Tensor | None, ...]:
-        heads, size, shapes, input_shapes = ctx.layout
-        grads = [_rows_like(output_grad, *x) for x in zip(input_shapes, shapes, strict=True)]
-        targets = [_by_head(x, own, heads, size) for x, own in zip(grads, shapes, strict=True)]
-        sources = _by_head(output_grad.contiguous(), shapes[0], heads, size)
-        kept = iter(ctx.saved_tensors)
-        for source, *parts in zip(sources, *targets, strict=True):
-            queries, keys, values, weights = (next(kept) for _ in range(4))
-            grad = _gathered(source).view(queries.shape)
-            scores_grad = torch._softmax_backward_data(
-                torch.bmm(grad, values.mT), weights, 2, weights.dtype
-            ).mul_(size**-0.5)
-            found = [grad.new_empty(len(part), len(grad), *part.shape[3:]) for part in parts]
-            queries_grad, keys_grad, values_grad = (x for each in found for x in each)
-            torch.bmm(scores_grad, keys, out=queries_grad)
-            torch.bmm(scores_grad.mT, queries, out=keys_grad)
-            torch.bmm(weights.mT, grad, out=values_grad)
-            for part, each in zip(parts, found, strict=True):
-                part.copy_(each.view(part.shape))
-        return None, None, None, *grads
-
-
-def _rows_like(like: Tensor, size: Sequence[int], shapes: Shapes) -> Tensor:
-    """To be filled, but for the pack's spare rows."""
-    rows = like.new_empty(size)
-    rows[sum(sentences * length for sentences, length in shapes) :] = 0
-    return rows
-
-
-def _gathered(part: Tensor) -> Tensor:
-    """Contiguous, and in float32 at least, in one pass."""
-    dtype = torch.promote_types(part.dtype, torch.float32)
-    return part.to(dtype, copy=True, memory_format=torch.contiguous_format)
-
-
-def _by_head(rows: Tensor, shapes: Shapes, heads: int, size: int) -> list[Tensor]:
-    """A (roles, sentences, heads, length, size) view of each mini-batch's part of `rows`."""
-    views, start, row = [], int(rows.storage_offset()), rows.size(1)
-    for sentences, length in shapes:
-        shape = (row // (heads * size), sentences, heads, length, size)
-        views.append(rows.as_strided(shape, (heads * size, length * row, size, row, 1), start))
-        start += sentences * length * row
-    return views
-
-
-def sinusoids(start: int, end: int, width: int, device: torch.device | None = None) -> Tensor:
-    """(positions, width) encodings: all the sines, then all the cosines."""
-    return _sinusoids(math.ceil(end / _BLOCK) * _BLOCK, width, device)[start:end]
-
-
-def turns(start: int, end: int, head_width: int, device: torch.device) -> Tensor:
-    """(positions, 3 * head_width / 2) complex factors for a head's query, key and value."""
-    return _turns(math.ceil(end / _BLOCK) * _BLOCK, head_width, device)[start:end]
-
-
-def rotate(projected: Tensor, by: Tensor) -> Tensor:
-    """Turn each neighbouring pair in (rows, 3 * width) queries, keys and values (Su et al. 2021).
-
-    A query's product with a key then depends on their distance, and not on where they stand.
-    """
-    by = by.view(len(by), 3, 1, -1)
-    exact = projected.to(torch.promote_types(projected.dtype, torch.float32))
-    pairs = torch.view_as_complex(exact.view(len(by), 3, -1, by.size(3), 2))
-    return torch.view_as_real(pairs * by).flatten(1).to(projected.dtype)
-
-
-@lru_cache
-def _sinusoids(length: int, width: int, device: torch.device | None) -> Tensor:
-    with torch.inference_mode(False):  # The cache serves training too.
-        rates = torch.exp(torch.arange(width // 2) * -(math.log(10_000) / (width // 2 - 1)))
-        angles = torch.arange(_FIRST_POSITION, _FIRST_POSITION + length)[:, None] * rates
-        return torch.cat([angles.sin(), angles.cos()], dim=1).to(device)
-
-
-@lru_cache
-def _turns(length: int, head_width: int, device: torch.device) -> Tensor:
-    with torch.inference_mode(False):
-        rates = ROTARY_BASE ** -(torch.arange(0, head_width, 2) / head_width)
-        angles = torch.arange(length)[:, None] * torch.cat([rates, rates, 0 * rates])
-        return torch.polar(torch.ones_like(angles), angles).to(device)
+        plan, size, kept = ctx.plan, ctx.size, iter(ctx.saved_tensors)
+        queries = plan.grids[0]
+        cells = queries.without_padding(queries.spread(output_grad, size))
+        found = [cells.new_empty(shape) for shape in ctx.shapes]
+        for (grad,), targets in zip(queries.parts(cells), plan.by_mini_batch(found), strict=True):
+            (q, k, v, weights), (q_grad, k_grad, v_grad) = [next(kept) for _ in range(4)], targets
+            scores = torch._softmax_backward_data(torch.bmm(grad, v.mT), weights, 2, weights.dtype)
+            q_grad.baddbmm_(scores, k, beta=0, alpha=size**-0.5)
+            k_grad.baddbmm_(scores.mT, q, beta=0, alpha=size**-0.5)
+            torch.bmm(weights.mT, grad, out=v_grad)
+        grads = [grid.collect(x) for grid, x in zip(plan.grids, found, strict=False)]
+        for grid, grad in zip(plan.grids, grads, strict=False):
+            grad[len(grad) - grid.layout.spare[-1] :] = 0
+        return None, None, *grads

@@ -1,14 +1,17 @@
 """What every backbone offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
+import numpy as np
 import torch
-from torch import Tensor
+from torch import Generator, Tensor
 
-from fairseq_mnmt.models.backbones.pack import Member, Pack
+from fairseq_mnmt.models.backbones.compiling import Compiler
+from fairseq_mnmt.models.backbones.layout import Layout, Rows
+from fairseq_mnmt.models.backbones.pack import Weights
 from fairseq_mnmt.models.options import ModelOptions
 from fairseq_mnmt.models.slots import Slot
 
@@ -37,52 +40,47 @@ class DecoderState:
             self.by_sentence = {name: x[sentences] for name, x in self.by_sentence.items()}
 
 
+@dataclass(eq=False)
 class Backbone(ABC):
     """A view of some weights as an encoder-decoder. It owns nothing and is cheap to make.
 
     It runs a mini-batch for each of its members at once. Decoding by steps takes one member.
     """
 
-    def __init__(self, options: ModelOptions, *members: Member) -> None:
-        self.options = options
-        self.members = members
+    options: ModelOptions
+    members: Sequence[Weights]
+    randoms: Sequence[Generator | None]  # for each one's dropout, which applies only with one
+    compiler: Compiler | None = None
 
     @property
-    def weights(self) -> Mapping[str, Tensor]:
+    def weights(self) -> Weights:
         (only,) = self.members
-        return only.weights
-
-    def joined(self, *others: "Backbone") -> Self:
-        theirs = [member for other in others for member in other.members]
-        return type(self)(self.options, *self.members, *theirs)
+        return only
 
     @classmethod
     @abstractmethod
     def slots(cls, options: ModelOptions) -> list[Slot]:
         """The weights that it needs."""
 
-    @abstractmethod
-    def encode(self, sources: Sequence[Tensor], paddings: Sequence[Tensor]) -> list[Tensor]:
-        """(sentences, length, width) embeddings to a state for each position."""
+    def layout(self, real: Sequence[np.ndarray], device: torch.device) -> Layout:
+        """The rows in which it wants the tokens of its members."""
+        return Layout.tight(real, device)
 
     @abstractmethod
-    def decode(self, targets: Sequence[Tensor], memories: Sequence[Memory]) -> list[Tensor]:
-        """(sentences, length, width) embeddings to features that see no later position."""
+    def encode(self, source: Rows) -> Tensor:
+        """Embeddings to a state for each row."""
 
     @abstractmethod
-    def start(self, memories: Sequence[Memory]) -> list[DecoderState]:
-        """What the decoder reads of the sources, before its first step."""
+    def decode(self, target: Rows, states: Rows) -> Tensor:
+        """Embeddings to features that see no later position."""
+
+    @abstractmethod
+    def start(self, memory: Memory) -> DecoderState:
+        """What the decoder reads of the source, before its first step."""
 
     @abstractmethod
     def step(self, y: Tensor, state: DecoderState) -> Tensor:
         """One position's (sentences, beams, width) embeddings to features. Advances `state`."""
-
-    def _pack(self, side: str, parts: Sequence[Tensor]) -> tuple[Pack, Tensor]:
-        pack = Pack(self.members, side, parts, self._row_multiple(parts[0].device))
-        return pack, pack.join(parts)
-
-    def _row_multiple(self, device: torch.device) -> int:
-        return 1
 
 
 def additive_mask(hidden: Tensor, dtype: torch.dtype) -> Tensor:

@@ -5,9 +5,10 @@ in Wu et al. (2016). No layer then waits for a later one, so each runs as one fu
 """
 
 import warnings
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
+from itertools import count
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pack_sequence
@@ -15,13 +16,14 @@ from torch.nn.utils.rnn import pack_sequence
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.flags import spell
 from fairseq_mnmt.models.backbones.base import Backbone, DecoderState, Memory, additive_mask
-from fairseq_mnmt.models.backbones.pack import Pack, Stretch, concatenate, cut
+from fairseq_mnmt.models.backbones.dropout import Dropout
+from fairseq_mnmt.models.backbones.layout import Layout, Rows, concatenate, send
+from fairseq_mnmt.models.backbones.pack import Pack
 from fairseq_mnmt.models.options import ModelOptions
 from fairseq_mnmt.models.precision import without_autocast
 from fairseq_mnmt.models.slots import Layer, Slot
 
 _Carried = dict[str, Tensor]
-_Shapes = Sequence[tuple[int, int]]
 
 _ATTENTION = "decoder/1/cross-attn"
 _TRANSFORMER_ONLY = (
@@ -67,112 +69,112 @@ class Lstm(Backbone):
         slots += Layer("encoder", encoder_layers).norm("final", 2 * width)
         return slots + last.linear("ffn", "out", width, 2 * width) + last.norm("final", width)
 
-    def encode(self, sources: Sequence[Tensor], paddings: Sequence[Tensor]) -> list[Tensor]:
-        pack, x = self._pack("encoder", sources)
-        mirror = _mirror(pack, paddings)
+    def encode(self, source: Rows) -> Tensor:
+        x, layout = source
+        pack, drop, mirror = (
+            Pack(self.members, layout.sizes),
+            self._dropout(source),
+            _mirror(layout),
+        )
         for number in range(1, _depths(self.options)[0] + 1):
-            x, name = pack.dropout(x, self.options.dropout), f"encoder/{number}/rnn"
-            forward = _lstm(pack, f"{name}/forward", x)
-            backward = _lstm(pack, f"{name}/backward", x.index_select(0, mirror))
+            x, name = drop(x), f"encoder/{number}/rnn"
+            forward = _lstm(pack, layout, f"{name}/forward", x)
+            backward = _lstm(pack, layout, f"{name}/backward", x.index_select(0, mirror))
             x = torch.cat([forward, backward.index_select(0, mirror)], dim=1)
-        return pack.split(pack.norm(f"encoder/{number}/norm/final", x))
+        return pack.norm(f"encoder/{number}/norm/final", x)
 
-    def decode(self, targets: Sequence[Tensor], memories: Sequence[Memory]) -> list[Tensor]:
-        return self._decoder(targets, self.start(memories), carried=None)
+    def decode(self, target: Rows, states: Rows) -> Tensor:
+        x, source = states
+        x = Pack(self.members, source.sizes).linear(f"{_ATTENTION}/kv", self._dropout(states)(x))
+        read = [
+            _read(kv, source.send(~real))
+            for kv, real in zip(source.padded(x), source.real, strict=True)
+        ]
+        return self._decoder(target, read, state=None)
 
-    def start(self, memories: Sequence[Memory]) -> list[DecoderState]:
-        pack, x = self._pack("decoder", [memory.states for memory in memories])
-        projected = pack.linear(f"{_ATTENTION}/kv", pack.dropout(x, self.options.dropout))
-        states = []
-        for part, memory in zip(pack.split(projected), memories, strict=True):
-            keys, values = part.chunk(2, dim=2)
-            mask = additive_mask(memory.padding, values.dtype)[:, None, :]
-            states.append(DecoderState({"keys": keys, "values": values, "mask": mask}))
-        return states
+    def start(self, memory: Memory) -> DecoderState:
+        projected = Pack([self.weights]).linear(f"{_ATTENTION}/kv", memory.states)
+        return DecoderState(_read(projected, memory.padding))
 
     def step(self, y: Tensor, state: DecoderState) -> Tensor:
         state.position += 1
-        return self._decoder([y], [state], carried=state.by_beam)[0]
+        beams = Rows(y.flatten(0, 1), Layout.tight([np.ones(y.shape[:2], bool)], y.device))
+        return self._decoder(beams, [state.by_sentence], state).view(y.shape)
 
     def _decoder(
-        self, targets: Sequence[Tensor], states: Sequence[DecoderState], carried: _Carried | None
-    ) -> list[Tensor]:
-        pack, y = self._pack("decoder", targets)
-        dropout = partial(pack.dropout, rate=self.options.dropout)
-        y = _lstm(pack, "decoder/1/rnn/forward", dropout(y), carried)
-        context = self._attend(pack, y, states)
-        last = _depths(self.options)[1]
-        for number in range(2, last + 1):
-            inputs = dropout(torch.cat([y, context], dim=1))
-            y = y + _lstm(pack, f"decoder/{number}/rnn/forward", inputs, carried)
-        y = pack.linear(f"decoder/{last}/ffn/out", dropout(torch.cat([y, context], dim=1)))
-        return pack.split(pack.norm(f"decoder/{last}/norm/final", y))
-
-    def _attend(self, pack: Pack, y: Tensor, states: Sequence[DecoderState]) -> Tensor:
-        contexts = []
-        projected = pack.split(pack.linear(f"{_ATTENTION}/q", y))
-        for queries, state, member in zip(projected, states, self.members, strict=True):
-            kept = state.by_sentence
+        self, target: Rows, read: Sequence[dict[str, Tensor]], state: DecoderState | None
+    ) -> Tensor:
+        (y, layout), carried = target, state.by_beam if state else None
+        pack, drop = Pack(self.members, layout.sizes), self._dropout(target)
+        y = _lstm(pack, layout, "decoder/1/rnn/forward", drop(y), carried)
+        contexts, asked = [], layout.padded(pack.linear(f"{_ATTENTION}/q", y))
+        for queries, kept, member in zip(asked, read, self.members, strict=True):
             pairs = (queries[:, :, None] + kept["keys"][:, None]).tanh_()
-            scores = pairs @ member.weights[f"{_ATTENTION}/score"] + kept["mask"]
+            scores = pairs @ member[f"{_ATTENTION}/score"] + kept["mask"]
             weights = scores.softmax(dim=2)
-            state.attention = weights.float
             contexts.append(weights @ kept["values"])
-        return pack.join(contexts)
+        if state:
+            state.attention = weights.float
+        context, last = layout.unpadded(contexts), _depths(self.options)[1]
+        for number in range(2, last + 1):
+            inputs = drop(torch.cat([y, context], dim=1))
+            y = y + _lstm(pack, layout, f"decoder/{number}/rnn/forward", inputs, carried)
+        y = pack.linear(f"decoder/{last}/ffn/out", drop(torch.cat([y, context], dim=1)))
+        return pack.norm(f"decoder/{last}/norm/final", y)
+
+    def _dropout(self, rows: Rows) -> Callable[[Tensor], Tensor]:
+        rate, sites = self.options.dropout, count()
+        dropout = Dropout.of(rows.layout, self.randoms, [rate], rows.matrix.dtype)
+        return lambda x: dropout(x, rate, next(sites))
 
 
-def _mirror(pack: Pack, paddings: Sequence[Tensor]) -> Tensor:
-    """The rows that reverse each sentence. Padding stays on the right, and affects nothing."""
-    shifts = []
-    for padding in paddings:
-        positions = torch.arange(padding.size(1), device=padding.device)
-        last = (~padding).sum(dim=1, keepdim=True) - 1
-        shifts.append((last - 2 * positions).masked_fill_(padding, 0))
-    shift = pack.join(shifts)
-    return shift + torch.arange(len(shift), device=shift.device)
+def _read(projected: Tensor, padding: Tensor) -> dict[str, Tensor]:
+    keys, values = projected.chunk(2, dim=2)
+    return {"keys": keys, "values": values, "mask": additive_mask(padding, values.dtype)[:, None]}
 
 
-def _lstm(pack: Pack, name: str, x: Tensor, carried: _Carried | None = None) -> Tensor:
+def _mirror(layout: Layout) -> Tensor:
+    """The rows that reverse each sentence."""
+    lengths = np.concatenate(layout.lengths)
+    first_and_last = 2 * lengths.cumsum() - lengths - 1
+    return layout.send(first_and_last.repeat(lengths) - np.arange(lengths.sum()))
+
+
+def _lstm(
+    pack: Pack, layout: Layout, name: str, x: Tensor, carried: _Carried | None = None
+) -> Tensor:
     """Stretch over whole sentences, or take one step from what is `carried`."""
 
-    def layer(rows: Tensor, stretch: Stretch) -> Tensor:
-        weights = [
-            *stretch.weights,
-            torch.zeros_like(stretch.weights[2]),
-        ]  # torch wants a second bias.
+    def layer(rows: Tensor, members: slice, weights: list[Tensor]) -> Tensor:
+        weights = [*weights, torch.zeros_like(weights[2])]  # torch wants a second bias.
         rows = rows.to(weights[0].dtype)
         if carried is None:
             # A CPU's fused kernel takes only sentences of one length, and is faster even so.
             whole = _each_apart if rows.device.type == "cpu" else _all_together
-            return whole(rows, stretch.shapes, weights)
+            return whole(rows, Layout.tight(layout.real[members], x.device), weights)
         zeros = rows.new_zeros(len(rows), weights[1].size(1))
         before = [carried.get(f"{name}/{part}", zeros) for part in ("output", "cell")]
         carried[f"{name}/output"], carried[f"{name}/cell"] = torch.lstm_cell(rows, before, *weights)
         return carried[f"{name}/output"]
 
-    roles = ("input_weight", "state_weight", "input_bias")
+    names = [f"{name}_{role}" for role in ("input_weight", "state_weight", "input_bias")]
     with without_autocast(x.device):  # Not every CPU that has bfloat16 products has such an LSTM.
-        return pack.apply(layer, x, *(f"{name}_{role}" for role in roles))
+        return concatenate([layer(*run) for run in pack.runs(x, *names)])
 
 
-def _each_apart(rows: Tensor, shapes: _Shapes, weights: list[Tensor]) -> Tensor:
+def _each_apart(rows: Tensor, layout: Layout, weights: list[Tensor]) -> Tensor:
     outputs, training = [], torch.is_grad_enabled()
-    for part, shape in zip(
-        cut(rows, [count * size for count, size in shapes]), shapes, strict=True
-    ):
-        before = [rows.new_zeros(1, shape[0], weights[1].size(1))] * 2
-        output = torch.lstm(
-            part.view(*shape, -1), before, weights, True, 1, 0, training, False, True
-        )
-        outputs.append(output[0].flatten(0, 1))
-    return concatenate(outputs)
+    for part in layout.padded(rows):
+        before = [rows.new_zeros(1, len(part), weights[1].size(1))] * 2
+        outputs.append(torch.lstm(part, before, weights, True, 1, 0, training, False, True)[0])
+    return layout.unpadded(outputs)
 
 
-def _all_together(rows: Tensor, shapes: _Shapes, weights: list[Tensor]) -> Tensor:
-    """The order of the steps follows from the shapes, so it is worked out on the host."""
-    lengths = [length for sentences, length in shapes for _ in range(sentences)]
+def _all_together(rows: Tensor, layout: Layout, weights: list[Tensor]) -> Tensor:
+    """The order of the steps follows from the lengths, so it is worked out on the host."""
+    lengths = np.concatenate(layout.lengths).tolist()
     steps = pack_sequence(list(torch.arange(len(rows)).split(lengths)), enforce_sorted=False)
-    order = steps.data.to(rows.device, non_blocking=True)
+    order = send(steps.data, rows.device)
     before = [rows.new_zeros(1, len(lengths), weights[1].size(1))] * 2
     inputs, training = rows.index_select(0, order), torch.is_grad_enabled()
     output = torch.lstm(inputs, steps.batch_sizes, before, weights, True, 1, 0, training, False)[0]

@@ -1,209 +1,128 @@
-"""Several mini-batches as one matrix of rows, so that a weight which they share is applied once.
+"""Applying the weights of several mini-batches to their rows, so that shared ones are applied once.
 
-Each keeps its own length, its own weights and its own dropout. So it gets the result that it would
-get alone.
+Each mini-batch gets the result that it would get alone.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import groupby
-from typing import NamedTuple, TypeVar
+from typing import Any
 
-import numpy as np
 import torch
-from torch import Generator, Tensor
+from torch import Tensor
 from torch.nn import functional as F
-from torch.utils.checkpoint import checkpoint
 
-Item = TypeVar("Item")
+from fairseq_mnmt.models.backbones.layout import concatenate, cut, send
 
-_LEVELS = 2**16
-
-
-class Member(NamedTuple):
-    """What a mini-batch brings to a backbone, besides its text."""
-
-    weights: Mapping[str, Tensor]
-    random: torch.Generator | None = None  # for dropout, which applies only if there is one
-
-
-class Stretch(NamedTuple):
-    """Neighbours in a pack that use the same tensors."""
-
-    weights: list[Tensor]
-    shapes: list[tuple[int, int]]  # each (sentences, length)
-
-    @property
-    def rows(self) -> int:
-        return sum(sentences * length for sentences, length in self.shapes)
+Weights = Mapping[str, Tensor]
 
 
 class Pack:
-    """The layout of (sentences, length, ...) `parts` in one stack, the encoder or the decoder.
+    """One product for each run of neighbours that have the same weights, which suits a CPU."""
 
-    Spare rows at the end bring their number to a `multiple`. They are finite, and get no gradient.
-    """
+    def __init__(self, members: Sequence[Weights], sizes: Sequence[int] = ()) -> None:
+        """`sizes` has each member's number of rows. A lone member needs none."""
+        self.members, self._sizes = members, sizes
 
-    def __init__(
-        self, members: Sequence[Member], side: str, parts: Sequence[Tensor], multiple: int = 1
-    ) -> None:
-        self.randoms = [member.random for member in members]
-        self._order = _like_weights_adjacent(members, side)
-        self._members = self.in_order(members)
-        self.shapes = [(part.size(0), part.size(1)) for part in self.in_order(parts)]
-        self._rows = [sentences * length for sentences, length in self.shapes]
-        self._spare = -sum(self._rows) % multiple
+    def runs(self, x: Tensor, *names: str) -> Iterator[tuple[Tensor, slice, list[Tensor]]]:
+        """Each run's rows of `x`, its members, and its named weights."""
+        own = [[member[name] for name in names] for member in self.members]
+        runs = [list(run) for _, run in groupby(range(len(own)), lambda at: [*map(id, own[at])])]
+        spans = [slice(run[0], run[-1] + 1) for run in runs]
+        for rows, span in zip(cut(x, [sum(self._sizes[s]) for s in spans]), spans, strict=True):
+            yield rows, span, own[span.start]
 
-    def in_order(self, items: Sequence[Item]) -> list[Item]:
-        """Something of each member, in the order of their rows."""
-        return [items[index] for index in self._order]
-
-    def join(self, parts: Sequence[Tensor]) -> Tensor:
-        """A (sentences, length, width) tensor for each member, to (rows, width)."""
-        rows = [part.flatten(0, 1) for part in self.in_order(parts)]
-        if self._spare:
-            rows.append(rows[0].new_zeros(self._spare, rows[0].size(1)))
-        return concatenate(rows)
-
-    def split(self, x: Tensor) -> list[Tensor]:
-        """The reverse of `join`."""
-        parts = [x] * len(self._order)
-        pieces = cut(x, [*self._rows, self._spare] if self._spare else self._rows)
-        for index, rows, shape in zip(self._order, pieces, self.shapes, strict=False):
-            parts[index] = rows.view(*shape, -1)
-        return parts
-
-    def apply(
-        self, function: Callable[[Tensor, Stretch], Tensor], x: Tensor, *names: str
-    ) -> Tensor:
-        """Call `function` on the rows of each stretch of members that share the named weights."""
-        own = [[member.weights[name] for name in names] for member in self._members]
-        stretches = []
-        for _, group in groupby(range(len(own)), lambda place: list(map(id, own[place]))):
-            places = list(group)
-            stretches.append(Stretch(own[places[0]], [self.shapes[place] for place in places]))
-        sizes = [stretch.rows for stretch in stretches]
-        return concatenate(list(map(function, cut(x, self._with_spare(sizes)), stretches)))
-
-    def linear(self, name: str, x: Tensor) -> Tensor:
-        return self.apply(_linear, x, f"{name}_weight", f"{name}_bias")
+    def linear(self, name: str, x: Tensor, bias_mask: Tensor | None = None) -> Tensor:
+        runs = self.runs(x, f"{name}_weight", f"{name}_bias")
+        return concatenate(
+            [F.linear(rows, weight, _masked(bias, bias_mask)) for rows, _, (weight, bias) in runs]
+        )
 
     def norm(self, name: str, x: Tensor) -> Tensor:
-        return self.apply(_norm, x, f"{name}_weight", f"{name}_bias")
-
-    def dropout(self, x: Tensor, rate: float, residual: Tensor | None = None) -> Tensor:
-        """`residual + dropout(x)`."""
-        randoms = [member.random for member in self._members]
-        return dropout(x, rate, randoms, self._with_spare(self._rows), residual)
-
-    def _with_spare(self, sizes: list[int]) -> list[int]:
-        return [*sizes[:-1], sizes[-1] + self._spare]
+        runs = self.runs(x, f"{name}_weight", f"{name}_bias")
+        return concatenate(
+            [F.layer_norm(rows, x.shape[-1:], gain, bias) for rows, _, (gain, bias) in runs]
+        )
 
 
-def concatenate(parts: Sequence[Tensor]) -> Tensor:
-    """`torch.cat`, which would copy a lone part."""
-    return parts[0] if len(parts) == 1 else torch.cat(list(parts))
+class BlockPack(Pack):
+    """One product whatever the languages, which suits a GPU.
+
+    Weights that differ are stacked, one for each member. They take rows as (members, rows, width).
+    """
+
+    def __init__(self, members: Sequence[Weights], side: str, dtype: torch.dtype) -> None:
+        """Its copy of `side`'s weights is made a shape at a time, and in `dtype` but for norms."""
+        self._weights: dict[str, Tensor] = {}
+        alike: dict[tuple[Any, ...], list[str]] = {}
+        names = [name for name in members[0] if name.startswith(side)]
+        for name in names:
+            stem = name.rpartition("_")[0]  # A weight and its bias go together.
+            pair = [each for each in (f"{stem}_weight", f"{stem}_bias") if each in members[0]]
+            keys = [[id(member[each]) for each in pair or [name]] for member in members]
+            owners, first = tuple(map(keys.index, keys)), members[0][name]
+            is_trained = any(member[name].requires_grad for member in members)
+            kind = first.dtype if "/norm/" in name else dtype
+            alike.setdefault((owners, kind, first.shape, is_trained), []).append(name)
+        for (owners, kind, *_), group in alike.items():
+            tensors = [members[owner][name] for name in group for owner in sorted(set(owners))]
+            self._weights |= zip(group, _Copies.apply(owners, kind, *tensors), strict=True)
+        self.blocks = len(members) if any(any(key[0]) for key in alike) else 1
+
+    def linear(self, name: str, x: Tensor, bias_mask: Tensor | None = None) -> Tensor:
+        weight, bias = self._weights[f"{name}_weight"], self._weights[f"{name}_bias"]
+        x, bias = x.to(weight.dtype), _masked(bias, bias_mask)
+        return F.linear(x, weight, bias) if weight.dim() == 2 else torch.baddbmm(bias, x, weight)
+
+    def norm(self, name: str, x: Tensor) -> Tensor:
+        gain, bias = self._weights[f"{name}_weight"], self._weights[f"{name}_bias"]
+        if gain.dim() == 1:
+            return F.layer_norm(x, x.shape[-1:], gain, bias)
+        return F.layer_norm(x, x.shape[-1:]) * gain + bias
 
 
-def cut(x: Tensor, sizes: list[int]) -> Sequence[Tensor]:
-    """`x.split`, which would copy a lone part's gradient."""
-    return [x] if len(sizes) == 1 else x.split_with_sizes(sizes)
+def _masked(bias: Tensor, mask: Tensor | None) -> Tensor:
+    return bias if mask is None else bias * mask
 
 
-def _linear(x: Tensor, stretch: Stretch) -> Tensor:
-    return F.linear(x, *stretch.weights)
+class _Copies(torch.autograd.Function):
+    """Weights of one shape, in a few operations, where autograd would take a few for each.
+
+    `owners` has, for each member, the first member with the same weights. `tensors` has those of
+    each such owner for one name, then for the next. If there are several owners, a name's copy is
+    (members, columns, rows), with one column for a vector.
+    """
+
+    @staticmethod
+    def forward(
+        ctx: Any, owners: tuple[int, ...], dtype: torch.dtype, *tensors: Tensor
+    ) -> tuple[Tensor, ...]:
+        ctx.owners, ctx.dtype, ctx.shape = owners, tensors[0].dtype, tensors[0].shape
+        copies = torch.stack(tensors).to(dtype)
+        if any(owners):
+            places, _ = _ownership(owners, dtype, copies.device)
+            count = len(set(owners))
+            copies = copies.view(len(tensors) // count, count, ctx.shape[0], -1)
+            copies = copies.index_select(1, places).mT
+        return copies.unbind()
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        grad = torch.stack(grads)
+        if not any(ctx.owners):
+            return None, None, *grad.to(ctx.dtype).unbind()
+        # A product adds up each owner's in a fixed order, which `index_add` on a GPU does not.
+        _, has = _ownership(ctx.owners, grad.dtype, grad.device)
+        sums = torch.bmm(has.expand(len(grad), -1, -1), grad.flatten(2))
+        sums = sums.view(-1, *grad.shape[2:]).mT
+        sums = sums.to(ctx.dtype, copy=True, memory_format=torch.contiguous_format)
+        return None, None, *sums.view(-1, *ctx.shape).unbind()
 
 
-def _norm(x: Tensor, stretch: Stretch) -> Tensor:
-    gain, bias = stretch.weights
-    return F.layer_norm(x, gain.shape, gain, bias)
-
-
-def _like_weights_adjacent(members: Sequence[Member], side: str) -> list[int]:
-    """An order of the members. If it went by addresses, no two runs would round alike."""
-    if len(members) == 1:
-        return [0]
-    names = [name for name in members[0].weights if name.startswith(side)]
-    identities = [[id(member.weights[name]) for name in names] for member in members]
-    return sorted(range(len(members)), key=lambda index: identities.index(identities[index]))
-
-
-def dropout(
-    x: Tensor,
-    rate: float,
-    randoms: Sequence[Generator | None],
-    sizes: list[int],
-    residual: Tensor | None = None,
-) -> Tensor:
-    """`residual + F.dropout(x, rate)`, where `sizes[i]` rows of `x` follow `randoms[i]`."""
-    if not rate or randoms[0] is None:
-        return x if residual is None else residual + x
-    make_mask = _host_mask if x.device.type == "cpu" else _device_mask
-    mask = make_mask(x, rate, randoms, sizes)
-    return x * mask if residual is None else torch.addcmul(residual, x, mask)
-
-
-def recomputed(
-    function: Callable[[Tensor], Tensor], x: Tensor, randoms: Sequence[Generator | None]
-) -> Tensor:
-    """`function(x)`, which keeps nothing for the backward pass, and there drops the same again."""
-    before = {random: random.get_state() for random in randoms if random}
-
-    @contextmanager
-    def rewound() -> Iterator[None]:
-        now = {random: random.get_state() for random in before}
-        try:
-            _set_states(before)
-            yield
-        finally:
-            _set_states(now)
-
-    return checkpoint(
-        function,
-        x,
-        use_reentrant=False,
-        preserve_rng_state=False,
-        context_fn=lambda: (nullcontext(), rewound()),
-    )
-
-
-def _set_states(states: Mapping[Generator, Tensor]) -> None:
-    for random, state in states.items():
-        random.set_state(state)
-
-
-def seed_device(random: Generator | None, device: torch.device) -> None:
-    """Have the next kernel's random numbers follow `random`. It does not wait for the device."""
-    seed = _next_seed(random)
-    if device.type == "cuda":
-        torch.cuda.default_generators[device.index].manual_seed(seed)
-    else:
-        torch.default_generator.manual_seed(seed)
-
-
-def _next_seed(random: Generator | None) -> int:
-    return int(torch.randint(2**62, (), generator=random))
-
-
-def _host_mask(
-    x: Tensor, rate: float, randoms: Sequence[Generator | None], sizes: list[int]
-) -> Tensor:
-    """torch draws 64 slow bits for each element, on one thread. 16 fast ones are enough."""
-    dropped = min(round(rate * _LEVELS), _LEVELS - 1)
-    mask = torch.empty(x.shape, dtype=torch.float32)
-    for random, rows in zip(randoms, mask.split_with_sizes(sizes), strict=True):
-        part = rows.numpy().ravel()
-        levels = np.random.SFC64(_next_seed(random)).random_raw(-(-part.size // 4))
-        is_kept = levels.view(np.uint16)[: part.size] >= dropped
-        np.multiply(is_kept, np.float32(_LEVELS / (_LEVELS - dropped)), out=part)
-    return mask.to(x.dtype)
-
-
-def _device_mask(
-    x: Tensor, rate: float, randoms: Sequence[Generator | None], sizes: list[int]
-) -> Tensor:
-    mask = x.new_empty(x.shape)
-    for random, rows in zip(randoms, mask.split_with_sizes(sizes), strict=True):
-        seed_device(random, x.device)
-        rows.bernoulli_(1 - rate)
-    return mask.div_(1 - rate)
+@lru_cache(1024)
+def _ownership(
+    owners: tuple[int, ...], dtype: torch.dtype, device: torch.device
+) -> tuple[Tensor, Tensor]:
+    """Each member's owner by rank, and an (owners, members) matrix that has 1 for those."""
+    ranks = torch.tensor([sorted(set(owners)).index(owner) for owner in owners])
+    return send(ranks, device), send(F.one_hot(ranks).T.to(dtype).contiguous(), device)

@@ -1,32 +1,54 @@
 """The Transformer of Vaswani et al. (2017), numerically the same as fairseq's."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import lru_cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
 
 from fairseq_mnmt.errors import MnmtError, check_choice
 from fairseq_mnmt.models.backbones.attention import (
+    Grid,
+    Rectangles,
+    Unpadded,
     attend,
-    attend_together,
     for_attention,
-    rotate,
-    sinusoids,
+    mean_weights,
     split_heads,
-    turns,
 )
 from fairseq_mnmt.models.backbones.base import Backbone, DecoderState, Memory, additive_mask
-from fairseq_mnmt.models.backbones.pack import Pack, Stretch, recomputed
+from fairseq_mnmt.models.backbones.dropout import NONE, Dropout
+from fairseq_mnmt.models.backbones.layout import Layout, Rows
+from fairseq_mnmt.models.backbones.pack import BlockPack, Pack
+from fairseq_mnmt.models.backbones.positions import rotate, sinusoids, turns
 from fairseq_mnmt.models.options import ModelOptions, aligning_layer
-from fairseq_mnmt.models.precision import row_multiple
+from fairseq_mnmt.models.precision import (
+    is_accelerator,
+    product_dtype,
+    row_multiple,
+    without_autocast,
+)
 from fairseq_mnmt.models.slots import Layer, Slot
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"relu": F.relu_, "gelu": F.gelu}
+SIDES = ("encoder", "decoder")
 
-Body = Callable[[Pack, str, Tensor], Tensor]  # of a block, given the block's name and its input
+Body = Callable[[str, int, Tensor], Tensor]  # of a block, given its name, dropout site and input
+
+
+class Side(NamedTuple):
+    """What the blocks of the encoder or the decoder work with, in one pass."""
+
+    name: str
+    pack: Pack
+    unkeyed: Tensor  # See `_all_but_keys`.
+    dropout: Dropout = NONE
+    turns: Tensor | None = None  # each row's, with rotary positions
 
 
 class Stack(NamedTuple):
@@ -46,9 +68,14 @@ class Stack(NamedTuple):
 
 
 @lru_cache
-def _all_but_keys(roles: str, width: int, device: torch.device) -> Tensor:
+def _all_but_keys(width: int, device: torch.device) -> Tensor:
+    """A mask for the biases of queries, keys and values.
+
+    A bias on keys shifts all of a query's scores alike, so its gradient is mere rounding error,
+    which Adam would scale up into real steps. Masked out, it stays zero.
+    """
     with torch.inference_mode(False):
-        return torch.tensor([role != "k" for role in roles], device=device).repeat_interleave(width)
+        return torch.tensor([True, False, True], device=device).repeat_interleave(width)
 
 
 class Transformer(Backbone):
@@ -56,7 +83,7 @@ class Transformer(Backbone):
     def slots(cls, options: ModelOptions) -> list[Slot]:
         check_choice("--activation-fn", options.activation_fn, ACTIVATIONS)
         width, slots = options.width, []
-        for side in ("encoder", "decoder"):
+        for side in SIDES:
             stack = Stack.of(options, side)
             if width % stack.heads or width % 2 or width < 4:
                 raise MnmtError(
@@ -74,140 +101,194 @@ class Transformer(Backbone):
                 slots += Layer(side, stack.layers).norm("final", width)
         return slots
 
-    def encode(self, sources: Sequence[Tensor], paddings: Sequence[Tensor]) -> list[Tensor]:
-        pack, x = self._inputs("encoder", sources)
-        masks, by = _masks(paddings, x.dtype), self._turns("encoder", pack, sources)
-        attention = partial(self._self_attention, "encoder", masks, by)
-        for layer in self._layers("encoder"):
-            x = self._block(pack, layer, "self-attn", x, attention)
-            x = self._block(pack, layer, "ffn", x, self._feed_forward)
-        return pack.split(self._final_norm(pack, layer, x))
+    def layout(self, real: Sequence[np.ndarray], device: torch.device) -> Layout:
+        if not self._is_fused(device):
+            return Layout.tight(real, device, row_multiple(device))
+        first, *others = {id(member): member for member in self.members}.values()
+        differ = any(other[name] is not x for other in others for name, x in first.items())
+        return Layout.fixed(real, device, in_blocks=differ)
 
-    def decode(self, targets: Sequence[Tensor], memories: Sequence[Memory]) -> list[Tensor]:
-        pack, y = self._inputs("decoder", targets)
-        source_pack, states = self._pack("decoder", [memory.states for memory in memories])
-        masks = _masks([memory.padding for memory in memories], y.dtype)
-        by = self._turns("decoder", pack, targets)
-        self_attention = partial(self._self_attention, "decoder", [None] * len(targets), by)
-        cross_attention = partial(self._cross_attention, source_pack, states, masks)
-        return self._decoder(pack, y, self_attention, cross_attention)
+    def encode(self, source: Rows) -> Tensor:
+        side, x = self._side("encoder", source)
+        (within,) = self._attentions("encoder", source.layout)
+        return self._run(self._encoder, x, side, within)
 
-    def start(self, memories: Sequence[Memory]) -> list[DecoderState]:
-        pack, x = self._pack("decoder", [memory.states for memory in memories])
-        kept = [{"mask": mask} for mask in _masks([each.padding for each in memories], x.dtype)]
+    def decode(self, target: Rows, states: Rows) -> Tensor:
+        side, y = self._side("decoder", target)
+        within, across = self._attentions("decoder", target.layout, states.layout)
+        pack, x = Pack(self.members, states.layout.sizes), states.matrix
+        if isinstance(side.pack, BlockPack):
+            pack, x = side.pack, x.to(product_dtype(x)).view(*y.shape[:-2], -1, x.size(1))
+        return self._run(self._decoder, y, side, within, across, pack, x)
+
+    def start(self, memory: Memory) -> DecoderState:
+        side, x = self._alone(memory.states), memory.states
+        kept = {"mask": additive_mask(memory.padding, x.dtype)[:, None, None, :]}
         for layer in self._layers("decoder"):
             name = f"{layer}/cross-attn"
-            for own, part in zip(kept, pack.split(self._project(pack, name, "kv", x)), strict=True):
-                keys, values = split_heads(part, 2, self._heads("decoder"))
-                own |= {f"{name}/keys": keys, f"{name}/values": values}
-        return list(map(DecoderState, kept))
+            projected = side.pack.linear(f"{name}/kv", _as_rows(x), side.unkeyed[x.size(2) :])
+            keys, values = split_heads(_as_batch(projected, x), 2, self._heads("decoder"))
+            kept |= {f"{name}/keys": keys, f"{name}/values": values}
+        return DecoderState(kept)
 
     def step(self, y: Tensor, state: DecoderState) -> Tensor:
-        pack, rows = self._pack("decoder", [self._placed(y, state.position, state.position + 1)])
-        self_attention = partial(self._cached_self_attention, state)
-        cross_attention = partial(self._cached_cross_attention, state)
-        (features,) = self._decoder(pack, rows, self_attention, cross_attention)
+        side, width, span = self._alone(y), y.size(2), (state.position, state.position + 1)
+        if self.options.rotary:
+            side = side._replace(turns=turns(*span, width // self._heads("decoder"), y.device))
+        else:
+            y = y + sinusoids(*span, width, y.device).to(y.dtype)
+        bodies = {
+            "self-attn": partial(self._cached_self_attention, side, state, y),
+            "cross-attn": partial(self._cached_cross_attention, side, state, y),
+        }
         state.position += 1
-        return features
+        return _as_batch(self._stack(_as_rows(y), side, bodies), y)
 
-    def _row_multiple(self, device: torch.device) -> int:
-        return row_multiple(device)
+    # What the host prepares
 
-    def _inputs(self, side: str, embeddings: Sequence[Tensor]) -> tuple[Pack, Tensor]:
-        pack, x = self._pack(side, [self._placed(x, 0, x.size(1)) for x in embeddings])
-        return pack, pack.dropout(x, self.options.dropout)
+    def _is_fused(self, device: torch.device) -> bool:
+        """Whether a pass has a fixed layout, and so few operations whatever its mini-batches.
+
+        That kernel's own dropout would depend on which mini-batches run together.
+        """
+        fits = all(self.options.width // self._heads(side) % 8 == 0 for side in SIDES)
+        is_training = torch.is_grad_enabled() and not self.options.attention_dropout
+        return is_accelerator(device) and is_training and fits
+
+    def _side(self, name: str, embeddings: Rows) -> tuple[Side, Tensor]:
+        """And its input, with any sinusoids."""
+        (x, layout), options, by = embeddings, self.options, None
+        if options.rotary:
+            size = options.width // self._heads(name)
+            by = turns(0, layout.longest, size, x.device).index_select(0, layout.positions())
+        else:
+            table = sinusoids(0, layout.longest, options.width, x.device)
+            x = x + table.to(x.dtype).index_select(0, layout.positions())
+        rates = options.dropout, options.attention_dropout, options.activation_dropout
+        dropout = Dropout.of(layout, self.randoms, rates, product_dtype(x))
+        pack = Pack(self.members, layout.sizes)
+        if self._is_fused(x.device):
+            pack = BlockPack(self.members, name, product_dtype(x))
+            x = x if pack.blocks == 1 else x.view(pack.blocks, -1, options.width)
+            if dropout.places is not None:
+                dropout = dropout._replace(places=dropout.places.view(x.shape[:-1]))
+        return Side(name, pack, _all_but_keys(options.width, x.device), dropout, by), x
+
+    def _alone(self, x: Tensor) -> Side:
+        return Side("decoder", Pack([self.weights]), _all_but_keys(x.size(2), x.device))
+
+    def _attentions(self, side: str, *layouts: Layout) -> list[Unpadded | Rectangles]:
+        """From the first of these to each."""
+        heads, causal = self._heads(side), (side == "decoder", False)
+        if self._is_fused(layouts[0].device):
+            return [Unpadded.of(layouts[0], x, heads, causal[n]) for n, x in enumerate(layouts)]
+        grids = [Grid(layout, heads) for layout in layouts]
+        return [Rectangles(grids[0], grid, causal[n]) for n, grid in enumerate(grids)]
+
+    def _run(self, layers: Callable[..., Tensor], x: Tensor, side: Side, *more: Any) -> Tensor:
+        is_fused = isinstance(side.pack, BlockPack)  # which does its own casting
+        with without_autocast(x.device) if is_fused else nullcontext():
+            if not (is_fused and self.compiler):
+                return layers(x, side, *more).flatten(0, -2)
+            vary = self.compiler.vary
+            vary(side.turns), vary(side.dropout.places, -1)
+            for each in (x, *more):
+                if isinstance(each, Unpadded):
+                    vary(each.query_starts), vary(each.key_starts)
+                elif isinstance(each, Tensor):
+                    vary(each, -2)
+            return self.compiler(layers, x, side, *more).flatten(0, -2)
+
+    # What the device runs
+
+    def _encoder(self, x: Tensor, side: Side, within: Unpadded | Rectangles) -> Tensor:
+        return self._stack(x, side, {"self-attn": partial(self._self_attention, side, within)})
 
     def _decoder(
-        self, pack: Pack, y: Tensor, self_attention: Body, cross_attention: Body
-    ) -> list[Tensor]:
-        for layer in self._layers("decoder"):
-            y = self._block(pack, layer, "self-attn", y, self_attention)
-            y = self._block(pack, layer, "cross-attn", y, cross_attention)
-            y = self._block(pack, layer, "ffn", y, self._feed_forward)
-        return pack.split(self._final_norm(pack, layer, y))
+        self, y: Tensor, side: Side, within: Unpadded | Rectangles, *source: Any
+    ) -> Tensor:
+        bodies = {
+            "self-attn": partial(self._self_attention, side, within),
+            "cross-attn": partial(self._cross_attention, side, *source),
+        }
+        return self._stack(y, side, bodies)
 
-    def _block(self, pack: Pack, layer: str, part: str, x: Tensor, body: Body) -> Tensor:
+    def _stack(self, x: Tensor, side: Side, attentions: dict[str, Any]) -> Tensor:
+        bodies = [*attentions.items(), ("ffn", partial(self._feed_forward, side))]
+        recomputes = self.options.checkpoint_activations and torch.is_grad_enabled()
+        x, site = side.dropout(x, self.options.dropout, 0), 0
+        for layer in self._layers(side.name):
+            for part, body in bodies:
+                site += 2  # A body has a site, and its block the one before.
+                block = partial(self._block, side, layer, part, site, body)
+                if recomputes:
+                    x = checkpoint(block, x, use_reentrant=False, preserve_rng_state=False)
+                else:
+                    x = block(x)
+        return x if self.options.post_norm else side.pack.norm(f"{layer}/norm/final", x)
+
+    def _block(self, side: Side, layer: str, part: str, site: int, body: Body, x: Tensor) -> Tensor:
         """`body` with its output projection, residual connection, dropout and norm."""
         name, norm, post_norm = f"{layer}/{part}", f"{layer}/norm/{part}", self.options.post_norm
-
-        def block(x: Tensor) -> Tensor:
-            inner = body(pack, name, x if post_norm else pack.norm(norm, x))
-            x = pack.dropout(pack.linear(f"{name}/out", inner), self.options.dropout, residual=x)
-            return pack.norm(norm, x) if post_norm else x
-
-        if self.options.checkpoint_activations and torch.is_grad_enabled():
-            return recomputed(block, x, pack.randoms)
-        return block(x)
+        inner = body(name, site, x if post_norm else side.pack.norm(norm, x))
+        x = x + side.dropout(side.pack.linear(f"{name}/out", inner), self.options.dropout, site - 1)
+        return side.pack.norm(norm, x) if post_norm else x
 
     def _self_attention(
-        self,
-        side: str,
-        masks: Sequence[Tensor | None],
-        by: Tensor | None,
-        pack: Pack,
-        name: str,
-        x: Tensor,
+        self, side: Side, attention: Unpadded | Rectangles, name: str, site: int, x: Tensor
     ) -> Tensor:
-        """Causal where there is no mask, which also hides padding on the right."""
-        x = self._project(pack, name, "qkv", x)
-        inputs = [(pack, x if by is None else rotate(for_attention(x), by))]
-        return attend_together(inputs, self._heads(side), masks, self.options.attention_dropout)
+        return attention(self._projected(side, name, x), masks=self._masks(side, site))
 
     def _cross_attention(
-        self, source: Pack, states: Tensor, masks: list[Tensor], pack: Pack, name: str, y: Tensor
+        self,
+        side: Side,
+        attention: Unpadded | Rectangles,
+        source: Pack,
+        states: Tensor,
+        name: str,
+        site: int,
+        y: Tensor,
     ) -> Tensor:
-        inputs = [(pack, pack.linear(f"{name}/q", y))]
-        inputs += [(source, self._project(source, name, "kv", states))]
-        rate = self.options.attention_dropout
-        return attend_together(inputs, self._heads("decoder"), masks, rate)
+        keys = source.linear(f"{name}/kv", states, side.unkeyed[self.options.width :])
+        return attention(side.pack.linear(f"{name}/q", y), keys, masks=self._masks(side, site))
 
     def _cached_self_attention(
-        self, state: DecoderState, pack: Pack, name: str, y: Tensor
+        self, side: Side, state: DecoderState, like: Tensor, name: str, _: int, y: Tensor
     ) -> Tensor:
-        (rows,) = pack.split(self._project(pack, name, "qkv", y))
-        rows, heads = for_attention(rows).flatten(0, 1), self._heads("decoder")
-        if self.options.rotary:
-            by = turns(state.position, state.position + 1, y.size(1) // heads, y.device)
-            rows = rotate(rows, by.expand(len(rows), -1))
-        projected = rows.unflatten(1, (3, heads, 1, -1))
+        rows = for_attention(_as_batch(self._projected(side, name, y), like)).flatten(0, 1)
+        projected = rows.unflatten(1, (3, self._heads("decoder"), 1, -1))
         queries, cache = projected[:, 0], projected[:, 1:]
         if name in state.by_beam:
             cache = torch.cat([state.by_beam[name], cache], dim=3)
         state.by_beam[name] = cache
-        return pack.join([attend(queries, cache[:, 0], cache[:, 1], None)])
+        return _as_rows(attend(queries, cache[:, 0], cache[:, 1], None).transpose(1, 2))
 
     def _cached_cross_attention(
-        self, state: DecoderState, pack: Pack, name: str, y: Tensor
+        self, side: Side, state: DecoderState, like: Tensor, name: str, _: int, y: Tensor
     ) -> Tensor:
         """The beams stand where positions would, so they share their keys."""
-        (projected,), kept = pack.split(pack.linear(f"{name}/q", y)), state.by_sentence
+        projected, kept = _as_batch(side.pack.linear(f"{name}/q", y), like), state.by_sentence
         (queries,) = split_heads(projected, 1, self._heads("decoder"))
         keys, values = kept[f"{name}/keys"], kept[f"{name}/values"]
         layer = aligning_layer(Stack.of(self.options, "decoder").layers)
         if name == f"decoder/{layer}/cross-attn":
-            state.attention = partial(_mean_of_heads, queries, keys, kept["mask"])
-        return pack.join([attend(queries, keys, values, kept["mask"])])
+            state.attention = partial(mean_weights, queries, keys, kept["mask"])
+        return _as_rows(attend(queries, keys, values, kept["mask"]).transpose(1, 2))
 
-    def _project(self, pack: Pack, name: str, roles: str, x: Tensor) -> Tensor:
-        """Several of queries, keys and values in one product.
+    def _projected(self, side: Side, name: str, x: Tensor) -> Tensor:
+        """Queries, keys and values in one product."""
+        x = side.pack.linear(f"{name}/qkv", x, side.unkeyed)
+        return x if side.turns is None else rotate(x, side.turns)
 
-        A bias on keys shifts all of a query's scores alike, so its gradient is mere rounding
-        error, which Adam would scale up into real steps. It is masked out, and stays zero.
-        """
-        mask = _all_but_keys(roles, self.options.width, x.device)
+    def _masks(self, side: Side, site: int) -> Callable[[Tensor, int], Tensor] | None:
+        dropout, rate = side.dropout, self.options.attention_dropout
+        if (places := dropout.places) is None or not rate:
+            return None
+        return lambda rows, width: dropout.masks(places[rows], rate, site, width)
 
-        def product(rows: Tensor, stretch: Stretch) -> Tensor:
-            weight, bias = stretch.weights
-            return F.linear(rows, weight, bias * mask)
-
-        return pack.apply(product, x, f"{name}/{roles}_weight", f"{name}/{roles}_bias")
-
-    def _feed_forward(self, pack: Pack, name: str, x: Tensor) -> Tensor:
-        x = ACTIVATIONS[self.options.activation_fn](pack.linear(f"{name}/in", x))
-        return pack.dropout(x, self.options.activation_dropout)
-
-    def _final_norm(self, pack: Pack, last_layer: str, x: Tensor) -> Tensor:
-        return x if self.options.post_norm else pack.norm(f"{last_layer}/norm/final", x)
+    def _feed_forward(self, side: Side, name: str, site: int, x: Tensor) -> Tensor:
+        x = ACTIVATIONS[self.options.activation_fn](side.pack.linear(f"{name}/in", x))
+        return side.dropout(x, self.options.activation_dropout, site)
 
     def _heads(self, side: str) -> int:
         return Stack.of(self.options, side).heads
@@ -215,28 +296,16 @@ class Transformer(Backbone):
     def _layers(self, side: str) -> list[str]:
         return [f"{side}/{index + 1}" for index in range(Stack.of(self.options, side).layers)]
 
-    def _placed(self, x: Tensor, start: int, end: int) -> Tensor:
-        if self.options.rotary:
-            return x
-        return x + sinusoids(start, end, self.options.width, x.device).to(x.dtype)
 
-    def _turns(self, side: str, pack: Pack, parts: Sequence[Tensor]) -> Tensor | None:
-        """With rotary positions, the factors for each row of the pack."""
-        if not self.options.rotary:
-            return None
-        size = self.options.width // self._heads(side)
-        return pack.join(
-            [turns(0, x.size(1), size, x.device).expand(len(x), -1, -1) for x in parts]
-        )
+def _as_rows(x: Tensor) -> Tensor:
+    """(sentences, length, ...) as a matrix, with any spare rows."""
+    rows = x.reshape(x.size(0) * x.size(1), -1)
+    spare = -len(rows) % row_multiple(x.device)
+    return F.pad(rows, (0, 0, 0, spare)) if spare else rows
 
 
-def _masks(paddings: Sequence[Tensor], dtype: torch.dtype) -> list[Tensor]:
-    return [additive_mask(padding, dtype)[:, None, None, :] for padding in paddings]
-
-
-def _mean_of_heads(queries: Tensor, keys: Tensor, mask: Tensor) -> Tensor:
-    scores = queries.float() @ keys.float().mT * keys.size(3) ** -0.5
-    return (scores + mask).softmax(dim=3).mean(dim=1)
+def _as_batch(rows: Tensor, like: Tensor) -> Tensor:
+    return rows[: like.size(0) * like.size(1)].view(*like.shape[:2], -1)
 
 
 def _layer_slots(layer: Layer, width: int, feed_forward: int) -> list[Slot]:

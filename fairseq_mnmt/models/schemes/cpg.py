@@ -70,29 +70,31 @@ class Generator(Scheme, archs=["mnmt_cpg"]):
         return self._weights(directions)
 
     def _weights(self, directions: Sequence[Direction]) -> list[dict[str, Tensor]]:
-        ordinary = super().weights(directions[0])
-        weights = [dict(ordinary) for _ in directions]
-        for group in self.groups:
-            is_encoder = group.startswith("encoder")
-            languages = [each.source if is_encoder else each.target for each in directions]
-            generated = self._generate(group, list(dict.fromkeys(languages)))
-            for own, language in zip(weights, languages, strict=True):
-                own |= generated[language]
-        return weights
+        ordinary, sides = super().weights(directions[0]), zip(*directions, strict=True)
+        encoders, decoders = map(self._generate, ("encoder", "decoder"), sides)
+        return [ordinary | encoders[source] | decoders[target] for source, target in directions]
 
-    def _generate(self, group: str, languages: Sequence[str]) -> dict[str, dict[str, Tensor]]:
-        """Each language's weights, in one pass over the generator."""
-        slots = self.groups[group]
-        codes = torch.stack([self.bank.get(VECTOR, language) for language in languages])
-        if self.options.generator_rank is not None:
-            codes = codes @ self.bank.get(f"{group}/projection").T
-        mixed = _Mix.apply(codes[:, self.fixed :] * self._gain, self.bank.get(f"{group}/generator"))
+    def _generate(self, side: str, languages: Sequence[str]) -> dict[str, dict[str, Tensor]]:
+        """Each language's weights, in one pass over the generators."""
         generated: dict[str, dict[str, Tensor]] = {language: {} for language in languages}
-        for code, row, own in zip(codes, mixed, generated.values(), strict=True):
-            pieces = row.split([math.prod(slot.shape) for slot in slots])
-            for slot, piece in zip(slots, pieces, strict=True):
-                base = self.bank.get(slot.name)
-                own[slot.name] = (base * code[0] if self.fixed else base) + piece.view(slot.shape)
+        if not (groups := [group for group in self.groups if group.startswith(side)]):
+            return generated
+        codes = torch.stack([self.bank.get(VECTOR, language) for language in generated])
+        if self.options.generator_rank is not None:
+            with without_autocast(codes.device):
+                codes = codes @ torch.stack([self.bank.get(f"{x}/projection") for x in groups]).mT
+        codes = codes.expand(len(groups), -1, -1)
+        free = codes[..., self.fixed :] * self._gain
+        for number, (group, *both) in enumerate(zip(groups, free, free.detach().mT, strict=True)):
+            bases = {slot.name: self.bank.get(slot.name) for slot in self.groups[group]}
+            made = iter(
+                _Generate.apply(*both, self.bank.get(f"{group}/generator"), *bases.values())
+            )
+            for name, base in bases.items():
+                for place, own in enumerate(generated.values()):
+                    own[name] = next(made)
+                    if self.fixed:
+                        own[name] = own[name] + (codes[number, place, 0] - 1) * base
         return generated
 
     def vectors(self) -> dict[str, Tensor]:
@@ -115,27 +117,41 @@ class Generator(Scheme, archs=["mnmt_cpg"]):
         return torch.block_diag(torch.eye(self.fixed), free)
 
 
-class _Mix(torch.autograd.Function):
-    """The rows of `codes @ rows`, at the rows' own precision.
+class _Generate(torch.autograd.Function):
+    """Each base plus its part of each row of `codes @ rows`, at the rows' own precision.
 
-    For one code, torch would take the rows' gradient as a matrix product with an inner size of 1,
-    which on a CPU is seven times slower than the outer product that it is.
+    Autograd would take several operations for each language and base. For one code, it would also
+    take the rows' gradient as a matrix product, seven times slower on a CPU than an outer one.
     """
 
     @staticmethod
-    def forward(ctx: Any, codes: Tensor, rows: Tensor) -> tuple[Tensor, ...]:
-        codes = codes.to(rows.dtype)
-        ctx.save_for_backward(codes, rows)
+    def forward(
+        ctx: Any, codes: Tensor, transposed: Tensor, rows: Tensor, *bases: Tensor
+    ) -> tuple[Tensor, ...]:
+        ctx.shapes = [base.shape for base in bases]
+        ctx.save_for_backward(transposed, rows)
         with without_autocast(rows.device):
-            return (codes[0] @ rows,) if len(codes) == 1 else (codes @ rows).unbind()
+            weights = _parts(codes @ rows, ctx.shapes)
+        torch._foreach_add_(weights, bases)
+        return tuple(own for each in weights for own in each.unbind())
 
     @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, Tensor | None]:
-        (codes, rows), for_rows = ctx.saved_tensors, ctx.needs_input_grad[1]
-        if len(codes) == 1:
-            return (rows @ grads[0])[None], torch.outer(codes[0], grads[0]) if for_rows else None
-        grad = torch.stack(grads)
-        return grad @ rows.T, codes.T @ grad if for_rows else None
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        (transposed, rows), (_, _, for_rows, *for_bases) = ctx.saved_tensors, ctx.needs_input_grad
+        count, rows_grad = transposed.size(1), None
+        grad = rows.new_empty(count, rows.size(1))
+        for place, part in enumerate(_parts(grad, ctx.shapes)):
+            torch.stack(grads[place * count : (place + 1) * count], out=part)
+        if for_rows:
+            rows_grad = transposed * grad if count == 1 else transposed @ grad
+        bases = _parts(grad.sum(dim=0), ctx.shapes) if any(for_bases) else [None] * len(for_bases)
+        return grad @ rows.T, None, rows_grad, *bases
+
+
+def _parts(x: Tensor, shapes: Sequence[torch.Size]) -> list[Tensor]:
+    """Views of these shapes, along its last dimension."""
+    parts = x.split_with_sizes([shape.numel() for shape in shapes], dim=-1)
+    return [y.unflatten(-1, s) if len(s) > 1 else y for y, s in zip(parts, shapes, strict=True)]
 
 
 def _orthogonal(rows: int, columns: int) -> Tensor:

@@ -12,9 +12,13 @@ from torch.nn import functional as F
 from fairseq_mnmt.data.store import Bitext
 from fairseq_mnmt.data.word_alignment import Links, align, cells_for_each, main_links
 from fairseq_mnmt.languages import Direction
+from fairseq_mnmt.models.backbones.transformer import Transformer
+from fairseq_mnmt.models.bank import split_key
 from fairseq_mnmt.models.network import Network
 
 _SHARE = 0.9  # of an embedding's variance, which comes from its translations
+# Against the usual start. With full-size embeddings, the decoder would first repeat its input.
+_EMBEDDING_SCALE, _ENCODER_SCALE = 0.4, 0.3
 _ENOUGH_LINES = 20_000  # More would not be aligned anyway.
 
 
@@ -44,6 +48,23 @@ def start_lexically(network: Network, parallel: Mapping[Direction, Bitext], seed
 
     for table, start in starts.items():
         table.copy_(_blend(table, meanings[start : start + len(table)]))
+    if issubclass(network.backbone, Transformer):
+        _pass_meanings_on(network)
+        added = {network.signal(Direction(x, x)).source_offset for x in network.languages}
+        torch._foreach_mul_([*tables, *(x for x in added if x is not None)], _EMBEDDING_SCALE)
+
+
+def _pass_meanings_on(network: Network) -> None:
+    """The encoder starts by changing little, and the decoder by copying what it attends to.
+
+    So from the first update, the likeliest outputs are translations of the source's pieces.
+    """
+    width = network.options.width
+    for name, parameter in network.named_parameters():
+        if name.endswith(("cross-attn/kv_weight", "cross-attn/out_weight")):
+            parameter[-width:] = torch.eye(width)
+        elif split_key(name)[0].startswith("encoder") and name.endswith("/out_weight"):
+            parameter *= _ENCODER_SCALE
 
 
 @torch.no_grad()

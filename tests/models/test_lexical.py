@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from fairseq_mnmt.data import word_alignment
 from fairseq_mnmt.data.store import Bitext, IdColumn
-from fairseq_mnmt.data.vocabulary import Vocabulary
+from fairseq_mnmt.data.vocabulary import EOS, Vocabulary
 from fairseq_mnmt.data.word_alignment import align
 from fairseq_mnmt.languages import Direction
 from fairseq_mnmt.models import lexical
@@ -27,11 +27,11 @@ def bitext(pair, lines=300):
     return Bitext(*(IdColumn.of([x + FIRST[code] for x in text]) for code, text in sides))
 
 
-def started(pairs, seed=1, vocabulary=None, **options):
+def started(pairs, seed=1, vocabulary=None, arch="mnmt_emb", **options):
     parallel = {pair: bitext(pair) for pair in map(Direction.parse, pairs.split())}
     torch.manual_seed(0)
     options |= {"model_size": "tiny"}
-    network = Network("mnmt_emb", options, vocabulary or networks.vocabulary(), sorted(FIRST))
+    network = Network(arch, options, vocabulary or networks.vocabulary(), sorted(FIRST))
     lexical.start_lexically(network, parallel, seed)
     return network
 
@@ -82,7 +82,17 @@ def test_translations_start_alike_and_other_pieces_do_not(pairs, alike, unlike, 
     translations, others = likeness(network, *Direction.parse(alike))
     assert translations.min() > 0.7 and others.abs().mean() < 0.1
     assert not unlike or likeness(network, *Direction.parse(unlike))[0].abs().mean() < 0.1
-    assert float(network.embedding("de").detach().norm(dim=1).mean()) == pytest.approx(1, abs=0.02)
+    length = float(network.embedding("de").detach().norm(dim=1).mean())
+    assert length == pytest.approx(1 if backbone == "lstm" else 0.4, rel=0.02)
+
+
+@pytest.mark.parametrize("arch", networks.ARCHS)
+def test_an_untrained_model_already_favours_translations_of_its_source(arch):
+    words, way = torch.arange(WORDS)[:, None], Direction("de", "en")
+    source = F.pad((words + FIRST["de"]).expand(-1, 3), (0, 1), value=EOS)
+    model = started("en-de", arch=arch, rotary=True).plain(way)
+    logits = model.logits(source, source)[:, 0, FIRST["en"] : FIRST["en"] + WORDS]
+    assert (logits.argmax(dim=1, keepdim=True) == words).float().mean() > 0.9
 
 
 def test_a_language_with_a_table_of_its_own_starts_alike_too():

@@ -1,5 +1,6 @@
 # The five schemes over two seeds on AmericasNLP 2021, in short runs. They do without the dictionary,
-# which would otherwise translate for all five. Training chooses all else.
+# which would otherwise translate for all five, and are too short to back-translate.
+# Training chooses all else.
 # The corpus has train.es-aym.es, train.es-aym.aym and so on, the same for dev, test.LANG aligned
 # across all ten languages, and mono.LANG for those that have such text.
 prepare:
@@ -9,7 +10,9 @@ prepare:
   testpref: test
   monopref: mono
 train:
-  max-update: 1000
+  max-update: 600
+  back-translate: 0
+  back-translate-mono: 0
   revise: 0
   with-dictionary: false
 grid:

@@ -1,16 +1,13 @@
-"""What `fairseq-train` hands over to. `MnmtTrainer.fit` is the loop."""
+"""A run on one worker. `MnmtTrainer.fit` is the loop."""
 
 import ast
 import logging
 import math
 import sys
 import time
-from collections.abc import Callable
-from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import asdict
 from functools import partial
-from pathlib import Path
 from signal import SIGINT, Signals
 from statistics import fmean
 from typing import Any
@@ -18,7 +15,6 @@ from typing import Any
 import numpy as np
 import torch
 from fairseq import tasks, utils
-from fairseq.dataclass.initialize import add_defaults
 from fairseq.logging import metrics
 from fairseq.optim.adam import Adam
 from fairseq.trainer import Trainer
@@ -32,16 +28,13 @@ from fairseq_mnmt.errors import MnmtError, check_choice
 from fairseq_mnmt.models.backbones.compiling import Compiler
 from fairseq_mnmt.tasks import launch
 from fairseq_mnmt.tasks.catalogue import LATEST
-from fairseq_mnmt.tasks.choices import format_choices
 from fairseq_mnmt.tasks.clock import Clock
 from fairseq_mnmt.tasks.config_file import write_settings
 from fairseq_mnmt.tasks.flag_checks import report_for_data
 from fairseq_mnmt.tasks.health import Guard, Health
-from fairseq_mnmt.tasks.log import RunLog, logging_run
+from fairseq_mnmt.tasks.log import RunLog
 from fairseq_mnmt.tasks.parts import Trapezoid
 from fairseq_mnmt.tasks.resuming import Start, describe_run, plain
-from fairseq_mnmt.tasks.tracebacks import COMMAND
-from fairseq_mnmt.tasks.validate_command import validate
 from fairseq_mnmt.training import hardware, validation
 from fairseq_mnmt.training.adam import fused_step
 from fairseq_mnmt.training.batch import Batch
@@ -49,46 +42,6 @@ from fairseq_mnmt.training.update import Figures, Updater
 from fairseq_mnmt.training.workers import Workers
 
 logger = logging.getLogger(__name__)
-
-
-def hand_over(call_main: Callable[..., None], cfg: Any, main: Any, **kwargs: Any) -> None:
-    """In place of fairseq's `call_main`. Other tasks and commands keep their own `main`."""
-    # Under `python -m`, only its spec has the script's name.
-    script = getattr(getattr(main, "__globals__", {}).get("__spec__"), "name", None)
-    is_ours = getattr(cfg.task, "_name", None) == "mnmt"
-    if is_ours and script == "fairseq_cli.train":
-        run = partial(train, choices=format_choices(COMMAND.choices), began=time.time())
-        launch.on_each_worker(call_main, cfg, run)
-    else:
-        call_main(cfg, validate if is_ours and script == "fairseq_cli.validate" else main, **kwargs)
-
-
-def train(cfg: Any, choices: str, began: float) -> None:
-    add_defaults(cfg)
-    folder = RunFolder(Path(cfg.checkpoint.save_dir), cfg.checkpoint.checkpoint_suffix)
-    with (
-        logging_run(cfg, is_training=True) as log,
-        launch.joining(cfg.distributed_training) as workers,
-        folder.claimed() if workers.rank == 0 else nullcontext(),
-    ):
-        if len(set(workers.gather(choices))) > 1:
-            raise MnmtError(
-                "The workers chose different settings, since their hardware differs. Give "
-                "--max-update in place of --stop-time-hours, or a --config."
-            )
-        if choices:
-            logger.info("chosen for this run; a flag of your own wins:\n%s", choices)
-        try:
-            trainer = MnmtTrainer(cfg, workers, folder, log, choices, began)
-            if trainer.is_finished:
-                logger.info("nothing to do: this run ended at update %d", trainer.updates)
-                trainer.choose_searches()  # It may have been killed after its last save.
-                return
-            trainer.begin()
-        except KeyboardInterrupt:  # Before the first update, so there is nothing to save.
-            sys.exit(launch.SIGNALLED + SIGINT)
-        trainer.fit()
-        logger.info("done training in %.1f seconds", time.time() - began)
 
 
 class MnmtTrainer(Trainer):

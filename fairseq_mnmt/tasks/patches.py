@@ -7,7 +7,7 @@ from typing import Any
 from fairseq import options
 from fairseq.distributed import utils as distributed_utils
 
-from fairseq_mnmt.tasks import command_line, loop, startup_hook
+from fairseq_mnmt.tasks import command_line, startup_hook, train_command
 
 PATCHED = {
     # By startup_hook.py, before fairseq reads its first flag.
@@ -33,7 +33,7 @@ def install() -> None:
     wrapper: Any
     for module, name, wrapper in [
         (options, "parse_args_and_arch", command_line.parse_args_and_arch),
-        (distributed_utils, "call_main", loop.hand_over),
+        (distributed_utils, "call_main", train_command.hand_over),
     ]:
         original = getattr(module, name)
         setattr(module, name, update_wrapper(partial(wrapper, original), original))

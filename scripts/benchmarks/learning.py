@@ -20,9 +20,10 @@ _STOCK_SCHEDULE = (
 )
 _STOCK_RATES = (0.003, 0.004, 0.006)
 _STOCK_TUNED = f"{_STOCK_SCHEDULE} --lr 0.004"
-_OURS_TUNED = "--preset quick --swap-words 0 --back-translate 0 --lr 0.011 --max-update 540"
+_SUPERVISED_ONLY = "--preset quick --swap-words 0 --back-translate 0"
+_OURS_TUNED = f"{_SUPERVISED_ONLY} --lr 0.012 --warmup-updates 20 --max-update 430"
 # For decoding: as many updates as take about the time of stock's run.
-_OURS_AS_LONG = "--preset quick --swap-words 0 --back-translate 0 --max-update 2300"
+_OURS_AS_LONG = f"{_SUPERVISED_ONLY} --max-update 2300"
 
 _ADAM_UPDATES = 1600
 # A stock batch mixes directions. An update of ours matches it with a small batch of each.

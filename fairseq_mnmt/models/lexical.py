@@ -64,7 +64,7 @@ def _pass_meanings_on(network: Network) -> None:
         if name.endswith(("cross-attn/kv_weight", "cross-attn/out_weight")):
             parameter[-width:] = torch.eye(width)
         elif split_key(name)[0].startswith("encoder") and name.endswith("/out_weight"):
-            parameter *= _ENCODER_SCALE
+            parameter.mul_(_ENCODER_SCALE)
 
 
 @torch.no_grad()

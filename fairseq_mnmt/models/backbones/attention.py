@@ -131,7 +131,8 @@ class Rectangles:
             rows = queries.layout.send(queries.layout.places[place])
             kept = masks(rows, queries.heads * k.size(1)).unflatten(2, (queries.heads, -1))
             mixed += [(weights * kept.transpose(1, 2).flatten(0, 1)) @ v]
-        return queries.collect(concatenate([x.reshape(-1, size) for x in mixed])[None])
+        cells = concatenate([x.reshape(-1, size) for x in mixed])
+        return queries.collect(cells[None]).to(inputs[0].dtype)
 
     def spread(self, inputs: Sequence[Tensor], size: int) -> list[Tensor]:
         return [grid.spread(x, size) for grid, x in zip(self.grids, inputs, strict=False)]

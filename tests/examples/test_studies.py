@@ -85,4 +85,5 @@ def test_on_americasnlp_training_chooses_all_but_the_length(write_corpus, jobs_o
     # With a dictionary's help, the scores would not be those of the schemes alone.
     assert {(x["with-dictionary"], x["revise"]) for x in jobs} == {("False", "0.0")}
     own = {"data", "save-dir", "distributed-world-size", "with-dictionary", "revise"}
+    own |= {"back-translate", "back-translate-mono"}
     assert {flag for job in jobs for flag in job} - own == {"arch", "seed", "max-update"}

@@ -138,10 +138,10 @@ def _all_of(mishaps):
 
 
 def fail_in_next_backward_pass():
-    def backward(*_):
+    def backward(*_, **__):
         raise ValueError("a fault in the model")
 
-    torch.Tensor.backward = backward
+    torch.autograd.grad = backward
 
 
 def updates_in(folder):

@@ -83,9 +83,10 @@ def test_a_request_that_fails_or_dawdles_leaves_its_batch_unharmed(server, expor
 
 @pytest.mark.parametrize("kind", ["line", "lines", "html"])
 def test_a_costly_request_lets_others_by_and_stops_when_its_client_leaves(server, german, kind):
-    sentences = [f"{x} {y}".replace(".", "") for x in german[:99] for y in german[:99]]
+    sentences = [f"{x} {y}".replace(".", "") for x in german[:80] for y in german[:80]]
     q = {"line": " ".join(sentences), "lines": sentences, "html": "<p>".join(sentences)}[kind]
     kind = "html" if kind == "html" else "text"
+    assert len(str(q)) < 10**6  # the server's limit
     begun, ended = (len(server.events(x)) for x in ("began", "stopped"))
     with send(server.address, translation(q, alternatives=9, format=kind)):
         until(lambda: [x for x in server.events("began")[begun:] if len(str(x)) > 9999])

@@ -22,6 +22,7 @@ from fairseq_mnmt.decoding.route import translate_encoded
 from fairseq_mnmt.decoding.search import Hypothesis, Room
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.languages import Direction
+from fairseq_mnmt.training import choosing_searches
 from fairseq_mnmt.training.choosing_searches import choose_searches
 
 EN_DE = Direction("en", "de")
@@ -153,10 +154,26 @@ def test_an_export_of_one_direction_revises_as_its_checkpoint_does(model, lines,
     assert "search by revise in 1 of 1 directions" in (folder / "README.md").read_text()
 
 
+@pytest.mark.parametrize(("lead", "method"), [(0.2, "dictionary"), (0.3, "beam")])
+def test_a_network_must_lead_the_dictionary_by_more_than_chance(
+    lead, method, model, store, monkeypatch
+):
+    def trials(*_):
+        return {
+            search: choosing_searches._Scores(*[10 + lead * (name == "beam")] * 2)
+            for name, searches in choosing_searches._SEARCHES.items()
+            for search in searches
+        }
+
+    monkeypatch.setattr(choosing_searches, "_try", trials)
+    chosen = choose_searches(Translator.load(model()).model, store, "valid", 20, ["de"])
+    assert chosen["en-de"].method == method
+
+
 def test_validation_prefers_a_good_network_and_else_the_dictionary(model, store, caplog):
     fluent = Translator.load(path := model()).model
     chosen = choose_searches(fluent, store, "valid", 20, ["de"])
-    assert chosen["en-de"].method == "beam" and "still beats" not in caplog.text
+    assert chosen["en-de"].method == "beam" and "still matches or beats" not in caplog.text
     assert all("de" in Direction.parse(name) for name in chosen)
 
     saved = Checkpoint.load(path)
@@ -166,7 +183,10 @@ def test_validation_prefers_a_good_network_and_else_the_dictionary(model, store,
     chosen = choose_searches(weak, store, "valid", 5, ["de"])
     assert {search.method for search in chosen.values()} == {"dictionary"}
     assert len(chosen) == 2 * (len(weak.card.languages) - 1)
-    assert "the dictionary alone still beats the network in 2 of 2 directions" in caplog.text
+    assert (
+        "the dictionary alone still matches or beats the network in 2 of 2 directions"
+        in caplog.text
+    )
 
 
 def test_a_draft_does_not_stand_against_a_limit(store):

@@ -75,7 +75,9 @@ def test_every_kind_of_model_scores_nearly_the_same_in_half_precision(
     lstm = babbler("mnmt_cpg", backbone="lstm")
     for path in [*map(babbler, ARCHS), babbler(restrict_output=True), lstm, [babbler(), lstm]]:
         translators = load_on_torch(path, "cpu", "float32"), load_on_torch(path, device, precision)
-        exact, half = (x.nbest(lines, 1, beam=2, max_len_b=6, raw=True, **DE_EN) for x in translators)
+        exact, half = (
+            x.nbest(lines, 1, beam=2, max_len_b=6, raw=True, **DE_EN) for x in translators
+        )
         # Random models have near ties, so some lines differ.
         same = [
             (a.score, b.score) for (a,), (b,) in zip(exact, half, strict=True) if a.text == b.text

@@ -199,7 +199,7 @@ def test_a_run_ends_by_choosing_its_searches(chosen):
     for name in (LAST, "checkpoint_best.pt"):
         searches = Checkpoint.load(folder / name).card.searches
         assert len(searches) == 6 and {x.method for x in searches.values()} == {"dictionary"}
-    assert "the dictionary alone still beats the network in 4 of 4 directions" in log
+    assert "the dictionary alone still matches or beats the network in 4 of 4 directions" in log
     assert "en-de monolingual back-translation" in log
 
 

@@ -11,8 +11,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
+from operator import countOf
 
 import numpy as np
+import regex
 from sentencepiece import SentencePieceTrainer
 
 from fairseq_mnmt.data.blocks import Spool, TextBlock
@@ -35,9 +37,12 @@ _MAX_WORD_LENGTH = 256
 # Spaces, and what must stay out of pieces: control characters and sentencepiece's own marks.
 _WORD_BREAK = re.compile(f"[\x00-\x1f{SPACE_MARK}▅]")
 
-# For `choose_size`: pieces for the square root of a script's characters of text, and the most
-# pieces that up to four languages get.
-_PIECES_PER_ROOT, _AMPLE_SIZE, _FEW_LANGUAGES = 2.4, 32_000, 4
+# For `choose_size`. Between these shares of words that occur once,
+_RARE_SHARES = 0.04, 0.09
+_PIECES_PER_ROOT = 5.2, 2.4  # a script gets these for the square root of its characters,
+_MOST_TEXT = 4, 1  # which count up to these multiples of the parallel text.
+_AMPLE_SIZE, _FEW_LANGUAGES = 32_000, 4  # the most pieces that so many languages get
+_LINES_INSPECTED = 30_000  # to count a language's words
 _LETTERS_INSPECTED = 10_000  # to tell a language's script
 
 _ID_TYPE = "I"  # Both array and numpy read this as an unsigned C int.
@@ -64,6 +69,13 @@ class Sample:
         letters = filter(str.isalpha, chain.from_iterable(self.lines))
         names = (unicodedata.name(x, "").split(" ")[0] for x in islice(letters, _LETTERS_INSPECTED))
         return statistics.mode([*names] or [""])
+
+    @property
+    def rare_share(self) -> float:
+        """Of its words, those that occur once. About as many are new in new text (Good 1953)."""
+        text = "\n".join(self.lines[:_LINES_INSPECTED]).lower()
+        counts = Counter(regex.findall(r"\w+", text))
+        return countOf(counts.values(), 1) / counts.total() if counts else 1.0
 
 
 def samples_of(spools: Sequence[Spool]) -> dict[str, Sample]:
@@ -93,19 +105,23 @@ def choose_size(parallel: Mapping[str, Sample], all_text: Mapping[str, Sample]) 
 
     Words grow in number about as the square root of the text, and only languages of one script
     share them. Each counts as its script's median language, since a large hub does not help to
-    learn the others' pieces. Nor does monolingual text, but its characters need room too.
+    learn the others' pieces. Words that recur are best kept whole, as --lexical-init then starts
+    the model with their translations. Where many are new, it must learn to spell them.
     """
+    rare = statistics.median(all_text[code].rare_share for code in parallel)
+    per_root, most_text = (np.interp(rare, _RARE_SHARES, x) for x in (_PIECES_PER_ROOT, _MOST_TEXT))
     scripts = defaultdict(list)
-    for sample in parallel.values():
-        scripts[sample.script].append(sample.characters)
+    for code, sample in parallel.items():
+        scripts[sample.script].append(min(all_text[code].characters, most_text * sample.characters))
     roots = sum(math.sqrt(len(own) * statistics.median(own)) for own in scripts.values())
     alphabet = len(set(chain.from_iterable("".join(each.lines) for each in all_text.values())))
     most = _AMPLE_SIZE * math.sqrt(max(1, len(all_text) / _FEW_LANGUAGES))
-    size = min(_FIXED_PIECES + alphabet + _PIECES_PER_ROOT * roots, most, MAX_SIZE)
+    size = min(_FIXED_PIECES + alphabet + per_root * roots, most, MAX_SIZE)
     median = statistics.median(sample.characters for sample in parallel.values())
     return 100 * math.ceil(size / 100), (
         f"{len(parallel):,} languages with a median of {median:,.0f} characters of parallel text, "
         f"in {len(scripts)} script{'s' * (len(scripts) > 1)} with {alphabet:,} distinct characters"
+        f", where {rare:.0%} of the words occur once"
     )
 
 

@@ -77,8 +77,6 @@ SHARES = ["autoencode", "swap_words", "back_translate", "forward_translate"]
 SHARES += ["back_translate_mono", "teach_sources", "teach_targets", "revise"]
 # Between these shares of new words, lessons in revising the dictionary take over from the others.
 FEW_NEW_WORDS, MANY_NEW_WORDS = 0.12, 0.25
-# They take over from fewer, and get a larger share, where so much of the text has no source.
-MOSTLY_SPARE, SOME_NEW_WORDS = 0.8, 0.05
 OVERFITS = 8  # epochs, from which monolingual text is worth as much as it can be
 DICTIONARY_SPEED, DICTIONARY_SECONDS = 130_000, 6  # tokens a second, and at most for a direction
 
@@ -142,8 +140,6 @@ class _Run:
             return 0.0
         if "revise" in self.typed and not self.count("revise"):
             return 0.0
-        if self.facts.spare >= MOSTLY_SPARE and self.facts.new_words >= SOME_NEW_WORDS:
-            return 1.0
         rise = (self.facts.new_words - FEW_NEW_WORDS) / (MANY_NEW_WORDS - FEW_NEW_WORDS)
         return min(rise, 1.0) if rise > 0.2 else 0.0
 
@@ -235,8 +231,6 @@ def _dropout(run: _Run) -> None:
     dropout = max((x for start, x in DROPOUT_FROM_EPOCHS.items() if epochs >= start), default=0)
     if run.scale is SCALES[-1] or run.facts.is_imported:
         run.pick("dropout", 0.1, "as is usual for a large model")
-    elif run.sparseness and run.facts.spare >= MOSTLY_SPARE and epochs < 3 * OVERFITS:
-        run.pick("dropout", 0, "monolingual text keeps the model from learning the pairs by heart")
     else:
         run.pick("dropout", dropout, f"the text is read some {_round(epochs):g} times")
 
@@ -301,8 +295,7 @@ def _lessons(run: _Run) -> None:
         return
     if run.sparseness:
         reason = f"{facts.new_words:.0%} of a new text's words are new, so the dictionary drafts"
-        most = 0.8 if facts.spare >= MOSTLY_SPARE else 0.65
-        run.pick("revise", _round(most * run.sparseness * room), reason)
+        run.pick("revise", _round(0.65 * run.sparseness * room), reason)
         room *= 1 - run.sparseness
 
     # Word-for-word sources do, until the model can make better ones.

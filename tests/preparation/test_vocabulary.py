@@ -144,34 +144,56 @@ LATIN, CYRILLIC = "abcdefghijklmnopqrstuvwxyz", "абвгдежзийклмно�
 HAN = "".join(map(chr, range(0x4E00, 0x4E00 + 2000)))
 
 
-def chosen_size(*texts, monolingual=()):
-    """Each language's text is its alphabet, and its length in characters."""
-    samples = [Sample([x], length // len(x)) for x, length in [*texts, *monolingual]]
-    return choose_size(dict(enumerate(samples[: len(texts)])), dict(enumerate(samples)))[0]
+def chosen_size(*texts, monolingual=(), recurs=False):
+    """Each language's text is its alphabet, and its length in characters.
+
+    `monolingual` has the lengths with that text. The alphabet is one word, seen once or twice.
+    """
+
+    def samples(texts):
+        copies = 1 + recurs
+        return {i: Sample([x] * copies, n // copies // len(x)) for i, (x, n) in enumerate(texts)}
+
+    return choose_size(samples(texts), samples(texts) | samples(monolingual))[0]
 
 
 @pytest.mark.parametrize(
-    ("texts", "least", "most"),
+    ("texts", "recurs", "least", "most"),
     [
-        ([(LATIN, 26)] * 2, MIN_SIZE, 400),
-        ([(LATIN, 200_000)] * 2, 1000, 2000),
-        ([(LATIN, 200_000), (HAN, 60_000)], 3500, 4500),
-        ([(LATIN, 2_000_000)] * 4, 6000, 8000),
-        ([(LATIN, 8_000_000), *[(LATIN, 450_000)] * 9], 4000, 6000),
-        ([(LATIN, 600_000_000)] * 2, 32_000, 32_000),
-        ([(LATIN, 600_000_000)] * 16, 64_000, 64_000),
+        ([(LATIN, 26)] * 2, False, MIN_SIZE, 400),
+        ([(LATIN, 200_000)] * 2, False, 1000, 2000),
+        ([(LATIN, 200_000), (HAN, 60_000)], False, 3500, 4500),
+        ([(LATIN, 2_000_000)] * 4, False, 6000, 8000),
+        ([(LATIN, 2_000_000)] * 4, True, 14_000, 16_000),
+        ([(LATIN, 8_000_000), *[(LATIN, 450_000)] * 9], False, 4000, 6000),
+        ([(LATIN, 600_000_000)] * 2, True, 32_000, 32_000),
+        ([(LATIN, 600_000_000)] * 16, True, 64_000, 64_000),
     ],
 )
-def test_the_size_follows_the_text(texts, least, most):
-    assert least <= chosen_size(*texts) <= most
+def test_the_size_follows_the_text(texts, recurs, least, most):
+    assert least <= chosen_size(*texts, recurs=recurs) <= most
 
 
-def test_scripts_share_no_pieces_and_monolingual_text_adds_only_its_characters():
+@pytest.mark.parametrize(
+    ("lines", "share"),
+    [(["A dog, a dog.", "A cat"], 1 / 6), (["ગુજરાતી ગુજરાતી"], 0), (["?!"], 1)],
+)
+def test_the_share_of_words_that_occur_once(lines, share):
+    assert Sample(lines).rare_share == share
+
+
+def test_scripts_share_no_pieces():
     latin = (LATIN, 1_000_000)
-    size = chosen_size(latin, latin)
-    assert chosen_size(latin, (CYRILLIC, 1_000_000)) > 1.3 * size
-    assert chosen_size(latin, latin, monolingual=[(LATIN, 10**9)]) == size
-    assert chosen_size(latin, latin, monolingual=[(HAN, 10**9)]) == size + len(HAN)
+    assert chosen_size(latin, (CYRILLIC, 1_000_000)) > 1.3 * chosen_size(latin, latin)
+
+
+def test_monolingual_text_at_most_doubles_the_size_and_only_where_words_recur():
+    pair, more = [(LATIN, 1_000_000)] * 2, [(LATIN, 10**9)] * 2
+    size = chosen_size(*pair)
+    assert chosen_size(*pair, monolingual=more) == size
+    assert chosen_size(*pair, monolingual=[*more, (HAN, 10**9)]) == size + len(HAN)
+    growth = chosen_size(*pair, monolingual=more, recurs=True) / chosen_size(*pair, recurs=True)
+    assert 1.9 < growth <= 2
 
 
 def test_a_side_that_pairs_repeat_counts_once(tmp_path):

@@ -120,12 +120,20 @@ def test_a_finished_clock_goes_on_only_with_more_time():
     [
         (0.0, 0.02, {"back_translate": 0.5, "swap_words": 0.15}),
         (0.6, 0.32, {"revise": 0.65}),
-        (0.9, 0.07, {"revise": 0.8}),
+        (0.9, 0.32, {"revise": 0.65}),
+        (
+            0.9,
+            0.07,
+            {
+                "back_translate": 0.23,
+                "swap_words": 0.069,
+                "back_translate_mono": 0.54,
+                "teach_sources": 0.54,
+            },
+        ),
     ],
 )
-def test_revision_takes_over_where_words_are_new_or_the_text_is_monolingual(
-    spare, new_words, lessons
-):
+def test_revision_takes_over_where_words_are_new(spare, new_words, lessons):
     facts = Facts(17_000, 360_000, 2_900, spare, new_words, languages=4, directions=6, zero_shot=6)
     chosen = {each.flag: each.value for each in choose(facts, {"max_update": 1800})}
     assert {flag: chosen[flag] for flag in SHARES if flag in chosen} == lessons

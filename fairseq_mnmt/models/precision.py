@@ -4,6 +4,10 @@ from contextlib import AbstractContextManager, nullcontext
 
 import torch
 
+# oneDNN, which has a CPU's bfloat16 products, compiles one for each new shape, and that outlasts
+# running it. So rows are padded to a multiple of this.
+ROW_MULTIPLE = 64
+
 
 def is_accelerator(device: torch.device) -> bool:
     """The meta device stands in for a GPU."""
@@ -28,5 +32,4 @@ def _autocast_dtype(device: torch.device) -> torch.dtype | None:
 
 
 def row_multiple(device: torch.device) -> int:
-    """A CPU compiles a bfloat16 product for each new shape, which outlasts running it."""
-    return 64 if device.type == "cpu" and is_autocasting(device) else 1
+    return ROW_MULTIPLE if device.type == "cpu" and is_autocasting(device) else 1

@@ -15,11 +15,13 @@ from fairseq_mnmt.models.backbones.layout import concatenate, cut
 from fairseq_mnmt.models.network import Network
 from fairseq_mnmt.models.plain import PlainModel, encode_together, features_together
 from fairseq_mnmt.models.precision import (
+    ROW_MULTIPLE,
     is_accelerator,
     product_dtype,
     row_multiple,
     without_autocast,
 )
+from fairseq_mnmt.models.products import by_onednn, suits_onednn
 from fairseq_mnmt.training.batch import Batch, Pass, Prediction
 from fairseq_mnmt.training.objectives import Objectives, ReportedValues
 
@@ -124,7 +126,9 @@ class _ProjectedLoss(torch.autograd.Function):
         dtype: torch.dtype,
         multiple: int,
     ) -> tuple[Tensor, Tensor]:
-        pieces, tokens = len(projection), len(features)
+        pieces, tokens, linear = len(projection), len(features), F.linear
+        if dtype == torch.float32 and suits_onednn(projection):
+            linear, multiple = by_onednn, ROW_MULTIPLE
         if spare := -tokens % multiple:  # Rows of zeros add nothing to the projection's gradient.
             features, labels = F.pad(features, (0, 0, 0, spare)), F.pad(labels, (0, spare))
         floor = smoothing / (pieces - 1)  # what every piece gets
@@ -139,13 +143,13 @@ class _ProjectedLoss(torch.autograd.Function):
         chunks = features.to(dtype).split(rows), labels[:, None].split(rows)
         for chunk, label in zip(*chunks, strict=True):
             # In bfloat16 a logit is rounded more coarsely than its probability, so that may be too.
-            probabilities = F.linear(chunk, factor, bias).softmax(dim=1)
+            probabilities = linear(chunk, factor, bias).softmax(dim=1)
             of_labels.append(probabilities.gather(1, label))
             logits_grad = probabilities.scatter_(1, label, of_labels[-1] - peak)
             if for_features:
-                features_grads.append(logits_grad @ factor)
-            if projection_grad is not None and dtype != projection.dtype:
-                projection_grad += logits_grad.T @ chunk
+                features_grads.append(linear(logits_grad, factor.T))
+            if projection_grad is not None and (dtype != projection.dtype or linear is by_onednn):
+                projection_grad += linear(logits_grad.T, chunk.T)
             elif projection_grad is not None:
                 projection_grad.addmm_(logits_grad.T, chunk)
 

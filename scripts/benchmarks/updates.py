@@ -11,6 +11,7 @@ from fairseq_mnmt.data.store import Store
 from fairseq_mnmt.data.stream import BatchLimits, BatchStream
 from fairseq_mnmt.models.network import Network
 from fairseq_mnmt.models.options import SIZES
+from fairseq_mnmt.models.products import by_onednn, suits_onednn
 from fairseq_mnmt.training.batch import Feed
 from fairseq_mnmt.training.loss import Loss
 from fairseq_mnmt.training.objectives import Objectives
@@ -46,9 +47,10 @@ def matrix_multiply_rate(device: torch.device, dtype: torch.dtype) -> float:
     """The best of a few products, in operations a second."""
     side, best = _SQUARE[device.type], float("inf")
     square = torch.randn(side, side, device=device, dtype=dtype)
+    multiply = by_onednn if suits_onednn(square) else torch.mm
     for _ in range(10):
         start = time.perf_counter()
-        (square @ square)[0, 0].item()  # which waits for the device
+        multiply(square, square)[0, 0].item()  # which waits for the device
         best = min(best, time.perf_counter() - start)
     return 2 * side**3 / best
 

@@ -20,6 +20,7 @@ from updating import (
 
 from fairseq_mnmt.errors import MnmtError
 from fairseq_mnmt.languages import Direction
+from fairseq_mnmt.models import products
 from fairseq_mnmt.models.backbones import attention, lstm, transformer
 from fairseq_mnmt.training import loss as loss_module
 from fairseq_mnmt.training import muon
@@ -106,6 +107,21 @@ def test_spare_rows_change_nothing(arch, longest, store, monkeypatch):
     with Operations() as rounded:
         ours, our_figures = gradients(network, next(feed(store, **REMEDIES)), TOGETHER)
     assert rounded.multiplications > exact.multiplications
+    torch.testing.assert_close(ours, expected, atol=1e-6, rtol=1e-5)
+    assert [x.loss for x in our_figures.tallies] == pytest.approx([x.loss for x in figures.tallies])
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
+@every_arch
+def test_products_by_onednn_give_the_same_gradients(arch, store, monkeypatch):
+    network = restricted(store, arch, dropout=0.2)
+    with Operations() as usual:
+        expected, figures = gradients(network, next(feed(store, **REMEDIES)), TOGETHER)
+    monkeypatch.setattr(products, "is_mkl_slow", lambda: True)
+    monkeypatch.setattr(products, "_LEAST_WIDTH", 1)
+    with Operations() as rerouted:
+        ours, our_figures = gradients(network, next(feed(store, **REMEDIES)), TOGETHER)
+    assert rerouted.counts["_linear_pointwise"] > usual.counts["_linear_pointwise"] == 0
     torch.testing.assert_close(ours, expected, atol=1e-6, rtol=1e-5)
     assert [x.loss for x in our_figures.tallies] == pytest.approx([x.loss for x in figures.tallies])
 

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from fairseq_mnmt.models.backbones.layout import concatenate, cut, send
+from fairseq_mnmt.models.products import linear
 
 Weights = Mapping[str, Tensor]
 
@@ -35,7 +36,7 @@ class Pack:
     def linear(self, name: str, x: Tensor, bias_mask: Tensor | None = None) -> Tensor:
         runs = self.runs(x, f"{name}_weight", f"{name}_bias")
         return concatenate(
-            [F.linear(rows, weight, _masked(bias, bias_mask)) for rows, _, (weight, bias) in runs]
+            [linear(rows, weight, _masked(bias, bias_mask)) for rows, _, (weight, bias) in runs]
         )
 
     def norm(self, name: str, x: Tensor) -> Tensor:

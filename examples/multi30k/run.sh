@@ -22,5 +22,5 @@ fi
 
 [[ -e $out/data/data.json ]] || mnmt prepare --lang-pairs en-de,en-fr,en-cs --destdir "$out/data" \
     --trainpref "$corpus/train" --validpref "$corpus/valid" --testpref "$corpus/test"
-fairseq-train "$out/data" --user-dir fairseq_mnmt --max-update 3200 --save-dir "$out/model" "$@"
+fairseq-train "$out/data" --user-dir fairseq_mnmt --max-update 2400 --save-dir "$out/model" "$@"
 mnmt evaluate "$out/model" --testpref "$corpus/test" --destdir "$out/report"

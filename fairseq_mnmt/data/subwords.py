@@ -120,8 +120,8 @@ def choose_size(parallel: Mapping[str, Sample], all_text: Mapping[str, Sample]) 
     median = statistics.median(sample.characters for sample in parallel.values())
     return 100 * math.ceil(size / 100), (
         f"{len(parallel):,} languages with a median of {median:,.0f} characters of parallel text, "
-        f"in {len(scripts)} script{'s' * (len(scripts) > 1)} with {alphabet:,} distinct characters"
-        f", where {rare:.0%} of the words occur once"
+        f"in {len(scripts)} script{'s' * (len(scripts) > 1)} with {alphabet:,} symbols"
+        f", where {rare:.0%} of words occur once"
     )
 
 

@@ -1,7 +1,7 @@
 """The loss of some mini-batches, in one pass through the model."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -126,7 +126,8 @@ class _ProjectedLoss(torch.autograd.Function):
         dtype: torch.dtype,
         multiple: int,
     ) -> tuple[Tensor, Tensor]:
-        pieces, tokens, linear = len(projection), len(features), F.linear
+        pieces, tokens = len(projection), len(features)
+        linear: Callable[..., Tensor] = F.linear
         if dtype == torch.float32 and suits_onednn(projection):
             linear, multiple = by_onednn, ROW_MULTIPLE
         if spare := -tokens % multiple:  # Rows of zeros add nothing to the projection's gradient.

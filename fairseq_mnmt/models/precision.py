@@ -33,3 +33,9 @@ def _autocast_dtype(device: torch.device) -> torch.dtype | None:
 
 def row_multiple(device: torch.device) -> int:
     return ROW_MULTIPLE if device.type == "cpu" and is_autocasting(device) else 1
+
+
+def padded(x: torch.Tensor, multiple: int = ROW_MULTIPLE) -> torch.Tensor:
+    """With rows of zeros, up to a multiple of so many."""
+    spare = -len(x) % multiple
+    return torch.cat([x, x.new_zeros(spare, *x.shape[1:])]) if spare else x

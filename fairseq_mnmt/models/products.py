@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from fairseq_mnmt.models.precision import ROW_MULTIPLE, product_dtype
+from fairseq_mnmt.models.precision import padded, product_dtype
 
 _LEAST_WIDTH = 128  # Smaller products do not repay the padding.
 
@@ -48,19 +48,14 @@ class _Linear(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         ctx.save_for_backward(x, weight)
         # A slice would be a view, which an activation may not change in place.
-        return by_onednn(_padded(x), weight, bias).resize_(len(x), len(weight))
+        return by_onednn(padded(x), weight, bias).resize_(len(x), len(weight))
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (x, weight), rows = ctx.saved_tensors, _padded(grad)
+        (x, weight), rows = ctx.saved_tensors, padded(grad)
         for_x, for_weight, for_bias = ctx.needs_input_grad
         return (
             by_onednn(rows, weight.T)[: len(grad)] if for_x else None,
-            by_onednn(rows.T, _padded(x).T) if for_weight else None,
+            by_onednn(rows.T, padded(x).T) if for_weight else None,
             grad.sum(dim=0) if for_bias else None,
         )
-
-
-def _padded(x: Tensor) -> Tensor:
-    spare = -len(x) % ROW_MULTIPLE
-    return torch.cat([x, x.new_zeros(spare, x.size(1))]) if spare else x

@@ -17,6 +17,7 @@ from fairseq_mnmt.models.plain import PlainModel, encode_together, features_toge
 from fairseq_mnmt.models.precision import (
     ROW_MULTIPLE,
     is_accelerator,
+    padded,
     product_dtype,
     row_multiple,
     without_autocast,
@@ -130,8 +131,8 @@ class _ProjectedLoss(torch.autograd.Function):
         linear: Callable[..., Tensor] = F.linear
         if dtype == torch.float32 and suits_onednn(projection):
             linear, multiple = by_onednn, ROW_MULTIPLE
-        if spare := -tokens % multiple:  # Rows of zeros add nothing to the projection's gradient.
-            features, labels = F.pad(features, (0, 0, 0, spare)), F.pad(labels, (0, spare))
+        # Rows of zeros add nothing to the projection's gradient.
+        features, labels = padded(features, multiple), padded(labels, multiple)
         floor = smoothing / (pieces - 1)  # what every piece gets
         peak = 1 - smoothing - floor  # what the label gets on top
         for_features, _, for_projection, *_ = ctx.needs_input_grad

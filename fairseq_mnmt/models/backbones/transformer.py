@@ -29,6 +29,7 @@ from fairseq_mnmt.models.backbones.positions import rotate, sinusoids, turns
 from fairseq_mnmt.models.options import ModelOptions, aligning_layer
 from fairseq_mnmt.models.precision import (
     is_accelerator,
+    padded,
     product_dtype,
     row_multiple,
     without_autocast,
@@ -299,9 +300,7 @@ class Transformer(Backbone):
 
 def _as_rows(x: Tensor) -> Tensor:
     """(sentences, length, ...) as a matrix, with any spare rows."""
-    rows = x.reshape(x.size(0) * x.size(1), -1)
-    spare = -len(rows) % row_multiple(x.device)
-    return F.pad(rows, (0, 0, 0, spare)) if spare else rows
+    return padded(x.reshape(x.size(0) * x.size(1), -1), row_multiple(x.device))
 
 
 def _as_batch(rows: Tensor, like: Tensor) -> Tensor:
